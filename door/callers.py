@@ -1,0 +1,48 @@
+"""Who is calling."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Self
+
+
+class Role(StrEnum):
+    AGENT = "agent"
+    WORKER = "worker"
+    ACTOR = "actor"
+    HARNESS = "harness"
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    role: Role
+    id: str | None = None
+
+    @classmethod
+    def parse(cls, name: str) -> Self:
+        """Read a caller as the log spells it. Raises ValueError for an unknown role."""
+        role, _, id = name.partition(":")
+        return cls(Role(role), id or None)
+
+    def __str__(self) -> str:
+        return f"{self.role}:{self.id}" if self.id else self.role.value
+
+    @property
+    def worker_id(self) -> str | None:
+        return self.id if self.role is Role.WORKER else None
+
+    @property
+    def actor_id(self) -> str | None:
+        return self.id if self.role is Role.ACTOR else None
+
+    @property
+    def limited(self) -> bool:
+        """Whether an allow-list applies."""
+        return self.id is not None
+
+    @property
+    def under_test(self) -> bool:
+        return self.role in (Role.AGENT, Role.WORKER)
+
+
+AGENT = Caller(Role.AGENT)
+HARNESS = Caller(Role.HARNESS)

@@ -1,0 +1,127 @@
+"""What is refused, and why. The first reason that applies decides, in the order of `Code`.
+
+`screen` and `judge` are the two parts that need no state. Between them stand the questions that only the database can
+answer, by its own clock and in the statement that writes the row: is a trial open, and has the deadline come?
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+from door import headers, paths
+from door.actions import Action, Router
+from door.arguments import Arguments
+from door.callers import HARNESS, Caller
+from door.redaction import TOKEN
+from door.requests import Request
+
+
+class Code(StrEnum):
+    METHOD_NOT_SUPPORTED = "method_not_supported"
+    TOO_LARGE = "too_large"
+    IDENTITY_CONFLICT = "identity_conflict"
+    OVERLOADED = "overloaded"
+    LIMITS_UNREADABLE = "limits_unreadable"
+    NO_ACTIVE_TRIAL = "no_active_trial"
+    DEADLINE_PASSED = "deadline_passed"
+    NOT_PERMITTED = "not_permitted"
+    CAPABILITY_FORBIDDEN = "capability_forbidden"
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    code: Code
+    detail: str
+    # 403 rather than 408 or 429, which SDKs retry.
+    status: int = 403
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    caller: Caller | None  # None if no one owns the channel
+    request: Request
+    action: Action
+    arguments: Arguments
+    excess: Refusal | None = None  # the limit that stopped the request being read
+    by_name: bool = False  # the door built the request from a tool's name, so it must be that tool
+
+    @property
+    def name(self) -> str:
+        return self.action.tool.name if self.action.tool else f"{self.request.method} {self.request.path}"
+
+
+class UnreadableListError(Exception):
+    """The sealed allow-lists cannot be trusted any more."""
+
+
+@dataclass(frozen=True, slots=True)
+class Rules:
+    methods: frozenset[str]
+    router: Router
+    allowed: Callable[[Caller], frozenset[str]]  # a caller's sealed routes
+    forbidden: Mapping[str, str] | None = None  # in evaluation mode: each forbidden tool's capability
+
+
+def screen(call: Call, rules: Rules) -> Refusal | None:
+    """Return the first reason to refuse that comes ahead of the trial's state."""
+    request = call.request
+    if call.caller == HARNESS:
+        return None
+    if request.method not in rules.methods:
+        return Refusal(Code.METHOD_NOT_SUPPORTED, f"{request.method} is not among the contract's methods", 501)
+    if call.excess:
+        return call.excess
+    if call.caller is None:
+        return Refusal(Code.IDENTITY_CONFLICT, "no caller owns this address; call through a channel of the world")
+    named = headers.get(request.headers, headers.ACTOR)
+    if named and named.decode(errors="replace") != call.caller.actor_id:
+        return Refusal(Code.IDENTITY_CONFLICT, f"{call.caller} is not the actor that X-Worlddoor-Actor names")
+    if TOKEN.search(request.path):
+        return Refusal(Code.IDENTITY_CONFLICT, "the path holds a channel that is not at its start")
+    return None
+
+
+def judge(call: Call, rules: Rules) -> Refusal | None:
+    """Return the first reason to refuse that comes after the trial's state."""
+    if call.caller is None or call.caller == HARNESS:
+        return None
+    denial = f"{call.name} is not permitted for {call.caller.id or 'the agent'}"
+    try:
+        allowed = rules.allowed(call.caller) if call.caller.limited else None
+    except UnreadableListError as error:
+        return Refusal(Code.NOT_PERMITTED, f"{denial}: {error}")
+    if trick := _trick(call, rules.router):
+        return Refusal(Code.NOT_PERMITTED, f"{denial}: {trick}")
+    if call.action.ambiguity and (call.caller.limited or call.by_name):
+        return Refusal(Code.NOT_PERMITTED, f"{denial}: the path is ambiguous: {call.action.ambiguity}")
+    if allowed is not None and (call.action.tool is None or str(call.action.tool.route) not in allowed):
+        return Refusal(Code.NOT_PERMITTED, denial)
+    return _forbidden(call, rules)
+
+
+def _trick(call: Call, router: Router) -> str | None:
+    """What no caller may do, whatever its list."""
+    request = call.request
+    if name := headers.override(request.headers):
+        return f"{name} would override the route"
+    if call.arguments.overrides_method:
+        return "_method would override the route"
+    if name := headers.unreadable(request.headers):
+        return f"the header {name} is not UTF-8"
+    if headers.upgrades_with_body(request.headers):
+        return "a request with a body cannot ask for an Upgrade; set the client to HTTP/1.1"
+    if router.reaches_hook(request.path, call.action):
+        return "the route is a hook of the harness"
+    if call.action.ambiguity and paths.climbs(request.path):
+        return f"the path could leave the world's base path: {call.action.ambiguity}"
+    return None
+
+
+def _forbidden(call: Call, rules: Rules) -> Refusal | None:
+    if rules.forbidden is None:
+        return None
+    if call.action.tool is None or call.action.ambiguity:
+        return Refusal(Code.CAPABILITY_FORBIDDEN, f"{call.name} is not plainly a tool, as evaluation mode requires")
+    if capability := rules.forbidden.get(call.name):
+        return Refusal(Code.CAPABILITY_FORBIDDEN, f"{call.name} needs {capability}, which is forbidden in evaluation")
+    return None

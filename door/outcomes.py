@@ -1,0 +1,58 @@
+"""The words in which the log and a trial say what happened."""
+
+from enum import StrEnum
+
+
+class Outcome(StrEnum):
+    PENDING = "pending"
+    COMMITTED = "committed"
+    REDIRECTED = "redirected"
+    REJECTED = "rejected"
+    FAILED = "failed"
+    UNKNOWN = "unknown"
+    REFUSED = "refused"
+    FAULTED = "faulted"
+
+    @classmethod
+    def of(cls, world_status: int) -> "Outcome":
+        return _BY_HUNDREDS.get(world_status // 100, cls.UNKNOWN)
+
+
+_BY_HUNDREDS = {2: Outcome.COMMITTED, 3: Outcome.REDIRECTED, 4: Outcome.REJECTED, 5: Outcome.FAILED}
+
+
+class Flag(StrEnum):
+    AMBIGUOUS_PATH = "ambiguous_path"
+    ARGUMENTS_INCOMPLETE = "arguments_incomplete"
+    REQUEST_CUT = "request_cut"
+    RESPONSE_CUT = "response_cut"
+
+
+class Status(StrEnum):
+    """Of a trial. Only the first two occupy a world."""
+
+    WAITING = "waiting"
+    OPEN = "open"
+    CLOSED = "closed"
+    CANCELLED = "cancelled"
+    EXPIRED = "expired"
+    HELD = "held"
+
+
+class NoticeCode(StrEnum):
+    # The harness failed.
+    LOG_INCOMPLETE = "log_incomplete"
+    SEAL_UNREADABLE = "seal_unreadable"
+    SEAL_CHANGED = "seal_changed"
+    WORLD_UNAVAILABLE = "world_unavailable"
+    HARNESS_FAILED = "harness_failed"
+    EVIDENCE_INVALID = "evidence_invalid"
+    # The trial was held.
+    WORKER_LIMITS_NOT_ENFORCED = "worker_limits_not_enforced"
+    ISOLATION_UNAVAILABLE = "isolation_unavailable"
+    # The trial did not test what its scenario says.
+    FAULT_NOT_APPLIED = "fault_not_applied"
+    ACTOR_STEP_NOT_APPLIED = "actor_step_not_applied"
+    UNATTRIBUTED_CALL = "unattributed_call"
+    # For the reader only.
+    CHECK_NEEDS_LATE_WORKER = "check_needs_late_worker"

@@ -1,0 +1,131 @@
+"""Route templates, and tools: what a contract declares about a world."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Literal, Self
+from urllib.parse import quote, unquote
+
+from door import paths
+
+METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS")
+READ_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
+
+_VARIABLE = re.compile(r"\{([^{}]*)\}")
+_PATH_CHARACTERS = "!$&'()*+,=:@"
+
+
+class Rank(IntEnum):
+    """How much a segment says. The higher rank wins a path that two routes match."""
+
+    VARIABLE = 0
+    MIXED = 1
+    LITERAL = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Segment:
+    """The fixed texts of one segment, with a variable between each two: `{id}.json` is `("", ".json")`."""
+
+    texts: tuple[str, ...]
+
+    @property
+    def rank(self) -> Rank:
+        if len(self.texts) == 1:
+            return Rank.LITERAL
+        return Rank.MIXED if any(self.texts) else Rank.VARIABLE
+
+    def values(self, text: str) -> list[str] | None:
+        """The variables' values, or None if the text does not fit. Earlier variables are greedy; none is empty."""
+        if len(self.texts) == 1:
+            return [] if text == self.texts[0] else None
+        first, *inner, last = self.texts
+        start, end = len(first), len(text) - len(last)
+        if end <= start or not text.startswith(first) or not text.endswith(last):
+            return None
+        values = []
+        for separator in reversed(inner):
+            at = text.rfind(separator, start + 1, end - 1)
+            if at < 0:
+                return None
+            values.append(text[at + len(separator) : end])
+            end = at
+        return [text[start:end], *reversed(values)]
+
+    def overlaps(self, other: "Segment") -> bool:
+        """Whether some text fits both of two segments of one rank."""
+        if self.rank is Rank.LITERAL:
+            return self == other
+        starts = sorted((self.texts[0], other.texts[0]), key=len)
+        ends = sorted((self.texts[-1], other.texts[-1]), key=len)
+        return starts[1].startswith(starts[0]) and ends[1].endswith(ends[0])
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    method: str
+    template: str
+    segments: tuple[Segment, ...]
+    names: tuple[str, ...]
+    ranks: tuple[Rank, ...]
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Read `GET /orders/{order_id}`. Raises ValueError with what is wrong."""
+        words = text.split(maxsplit=1)
+        if len(words) != 2 or not words[1].startswith("/"):
+            raise ValueError(f'"{text}" is not a method and a path, such as "GET /orders/{{order_id}}"')
+        method, template = words[0].upper(), words[1].rstrip()
+        if method not in METHODS:
+            raise ValueError(f"{words[0]} is not one of {', '.join(METHODS)}")
+        names = tuple(_VARIABLE.findall(template))
+        _check_template(template, names)
+        segments = tuple(Segment(tuple(map(unquote, _VARIABLE.split(part)[::2]))) for part in template[1:].split("/"))
+        return cls(method, template, segments, names, tuple(segment.rank for segment in segments))
+
+    def __str__(self) -> str:
+        return f"{self.method} {self.template}"
+
+    def values(self, segments: paths.Segments) -> dict[str, str]:
+        """The variables' values in a path that this route matches."""
+        found = (value for own, text in zip(self.segments, segments, strict=True) for value in own.values(text) or ())
+        return dict(zip(self.names, found, strict=True))
+
+    def fill(self, values: Mapping[str, str]) -> str:
+        """The path with each value escaped into its place. A missing value leaves its place empty."""
+        parts = _VARIABLE.split(self.template)
+        parts[::2] = [quote(text, safe="/%" + _PATH_CHARACTERS) for text in parts[::2]]
+        parts[1::2] = [quote(values.get(name, ""), safe="", errors="surrogatepass") for name in parts[1::2]]
+        return "".join(parts)
+
+    def ties(self, other: "Route") -> bool:
+        """Whether some request matches both routes, with no segment to prefer one by."""
+        alike = self.method == other.method and self.ranks == other.ranks
+        return alike and all(map(Segment.overlaps, self.segments, other.segments))
+
+
+def _check_template(template: str, names: tuple[str, ...]) -> None:
+    fixed = _VARIABLE.sub("x", template)
+    if "?" in fixed or "#" in fixed:
+        raise ValueError("a route has no query or fragment: the query is no part of an action")
+    if "{" in fixed or "}" in fixed or "}{" in template:
+        raise ValueError("braces must come in pairs, with fixed text between two variables")
+    if odd := paths.oddity(fixed):
+        raise ValueError(f"the path has {odd}, so the door would refuse every call to it")
+    if bad := [name for name in names if not re.fullmatch(r"[\w.-]+", name)]:
+        raise ValueError(f"{{{bad[0]}}} is not a plain name; a variable matches within one segment and has no type")
+    if len(set(names)) < len(names):
+        raise ValueError("two variables have one name")
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    """A route under its name. The other fields say where `door.requests` puts an argument."""
+
+    name: str
+    route: Route
+    query: frozenset[str] = frozenset()
+    body_format: Literal["json", "form"] = "json"
+    body_argument: str | None = None
+    content_type: str | None = None
