@@ -1,0 +1,95 @@
+"""What the control API says of worlds, trials and calls. A reader ignores keys that a later version adds."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, PlainSerializer
+
+from door.outcomes import Outcome, Status
+
+
+def timestamp(moment: datetime) -> str:
+    """RFC 3339 in UTC, always with microseconds, so that one moment has one spelling under a digest."""
+    return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
+Moment = Annotated[datetime, PlainSerializer(timestamp, return_type=str, when_used="json")]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True, defer_build=True)
+
+
+class Notice(Record):
+    code: str
+    detail: str
+
+
+class World(Record):
+    name: str
+    env: dict[str, str]
+    """`TOOLS_API_URL` and each separate worker's `address_env`."""
+    actors: dict[str, str]
+
+
+class Trial(Record):
+    trial_id: str
+    world: str
+    scenario: str
+    status: Status
+    standing: bool
+    notices: list[Notice]
+    created_at: Moment
+    started_at: Moment | None
+    expires_at: Moment | None
+    ended_at: Moment | None
+    deadlines: dict[str, Moment]
+    late_workers: list[str]
+    """The workers whose deadline has come, by the database's clock."""
+    seal_digest: str
+    scenario_digest: str
+    manifest_digest: str | None
+    dispatch_id: str | None
+    """In evaluation mode: the id that an attempt must bind."""
+
+
+class Row(Record):
+    """One call, as the action log holds it."""
+
+    id: int
+    at: Moment
+    duration_ms: float | None
+    world: str | None
+    trial_id: str | None
+    caller: str | None
+    worker_id: str | None
+    actor_id: str | None
+    parent_id: int | None
+    method: str
+    path: str
+    query: str
+    route: str | None
+    agent_tool: str | None
+    arguments: dict[str, Any]
+    argument_conflicts: list[str]
+    outcome: Outcome
+    refusal_code: str | None
+    refusal: str | None
+    fault: str | None
+    status: int | None
+    world_status: int | None
+    served_by: str | None
+    result: Any
+    flags: list[str]
+    traceparent: str | None
+    request_body: str | None
+    """Base64."""
+    response_body: str | None
+    """Base64."""
+
+
+class PublicKey(Record):
+    key_id: str
+    algorithm: str = "ed25519"
+    public_key: str
+    """PEM."""

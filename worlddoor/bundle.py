@@ -1,0 +1,116 @@
+"""A bundle: the folder that one trial leaves, and all that grading, reporting and verifying read."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from door import values
+from sealing import envelopes, results
+from sealing.canonical import canonical, sha256
+from sealing.errors import EvidenceError, InputError
+from sealing.records import Row
+from sealing.results import Result
+from sealing.scenario import Scenario
+
+ACTIONS, EVIDENCE, RESULT, SCENARIO, CHECKS = "actions.jsonl", "evidence.json", "result.json", "scenario.json", "checks"
+MAX_BYTES = 128 * 1024 * 1024
+"""Of one file that is read whole, and of one row."""
+
+M = TypeVar("M", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """Whatever cannot be read raises EvidenceError."""
+
+    folder: Path
+
+    def raw_rows(self) -> Iterator[dict[str, Any]]:
+        """The rows as they were signed, one at a time."""
+        try:
+            with (self.folder / ACTIONS).open("rb") as file:
+                for number, line in enumerate(iter(lambda: file.readline(MAX_BYTES), b""), 1):
+                    if line.strip():
+                        yield _object(line, f"line {number} of {ACTIONS}")
+        except OSError as error:
+            raise EvidenceError(f"{ACTIONS} cannot be read: {error.strerror}") from error
+
+    def rows(self) -> Iterator[Row]:
+        return (_record(Row, row, ACTIONS) for row in self.raw_rows())
+
+    def raw(self, name: str) -> dict[str, Any]:
+        return _object(self._read(name, MAX_BYTES), name)
+
+    def result(self) -> Result:
+        result = self.raw(RESULT)
+        if isinstance(format := result.get("format"), int) and format > results.FORMAT:
+            raise EvidenceError(f"the bundle is from a newer worlddoor (format {format}). Upgrade to read it.")
+        return _record(Result, result, RESULT)
+
+    def scenario(self) -> Scenario:
+        return _record(Scenario, self.raw(SCENARIO), SCENARIO)
+
+    def evidence(self) -> bytes:
+        return self._read(EVIDENCE, envelopes.MAX_BYTES)
+
+    def check_sources(self, digests: Mapping[str, str]) -> dict[str, bytes]:
+        """The files of Python checks, by the scenario's names for them, if each is still the one that was pinned."""
+        sources = {name: self._read(f"{CHECKS}/{Path(digest).name}.py", MAX_BYTES) for name, digest in digests.items()}
+        for name, source in sources.items():
+            if sha256(source) != digests[name]:
+                raise EvidenceError(f"the check file {name} was changed")
+        return sources
+
+    def write(self, name: str, value: Any) -> None:
+        (self.folder / name).write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+    def write_rows(self, rows: Iterable[Mapping[str, Any]]) -> None:
+        """Each line is canonical, so the file's SHA-256 is the evidence's `rows_digest`."""
+        with (self.folder / ACTIONS).open("wb") as file:
+            file.writelines(canonical(row) + b"\n" for row in rows)
+
+    def pin(self, source: bytes) -> str:
+        """Keep a file of Python checks, and return its digest."""
+        (self.folder / CHECKS).mkdir(exist_ok=True)
+        (self.folder / CHECKS / f"{sha256(source)}.py").write_bytes(source)
+        return sha256(source)
+
+    def _read(self, name: str, limit: int) -> bytes:
+        try:
+            with (self.folder / name).open("rb") as file:
+                data = file.read(min(limit, (self.folder / name).stat().st_size) + 1)
+        except OSError as error:
+            raise EvidenceError(f"{name} cannot be read: {error.strerror}") from error
+        if len(data) > limit:
+            raise EvidenceError(f"{name} is larger than {limit} bytes")
+        return data
+
+
+def find(folder: Path) -> list[Bundle]:
+    """The bundle that a folder is, or the bundles of the run that it holds."""
+    for folders in ([folder], sorted(folder.glob("*/"))):
+        if found := [f for f in folders if any((f / name).exists() for name in (ACTIONS, EVIDENCE, RESULT))]:
+            return list(map(Bundle, found))
+    raise InputError(f"{folder}: is no bundle, and holds none. A bundle is a folder with a {RESULT}.")
+
+
+def _object(data: bytes, place: str) -> dict[str, Any]:
+    try:
+        value = json.loads(data, object_pairs_hook=values.unique_keys)
+    except (ValueError, RecursionError) as error:
+        raise EvidenceError(f"{place} is not valid JSON: {error}") from error
+    if not isinstance(value, dict):
+        raise EvidenceError(f"{place} is not a JSON object")
+    return value
+
+
+def _record(model: type[M], value: dict[str, Any], place: str) -> M:
+    try:
+        return model.model_validate(value)
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+        raise EvidenceError(f"{place}: {'.'.join(map(str, error['loc']))}: {error['msg']}") from invalid
