@@ -1,0 +1,53 @@
+from xml.etree import ElementTree
+
+import pytest
+
+from worlddoor.report import junit
+from worlddoor.report.summary import Summary
+
+
+@pytest.fixture
+def written(tmp_path):
+    def write(*results, **options):
+        summary = Summary(**options)
+        for number, result in enumerate(results):
+            summary.add(f"trial-{number}", result)
+        junit.write(summary, tmp_path / "junit.xml")
+        return ElementTree.parse(tmp_path / "junit.xml").getroot()
+
+    return write
+
+
+def test_a_failed_trial_is_a_failure_and_one_with_no_trustworthy_verdict_an_error(written, graded):
+    errors = ["inconclusive", "held", "cancelled", "infrastructure_failure"]
+
+    root = written(*map(graded, ["passed", "failed", *errors]))
+
+    causes = [[(cause.tag, cause.get("type")) for cause in case] for case in root.iter("testcase")]
+    assert causes == [[], [("failure", "failed")], *([("error", verdict)] for verdict in errors)]
+    assert root.attrib == {"name": "worlddoor", "tests": "6", "failures": "1", "errors": "4", "time": "12.000"}
+
+
+def test_each_scenario_is_a_suite_with_its_own_totals(written, graded):
+    root = written(graded("failed", scenario="b"), graded(scenario="a"), graded(scenario="b"))
+
+    assert [(s.get("name"), s.get("tests"), s.get("failures")) for s in root] == [("a", "1", "0"), ("b", "2", "1")]
+
+
+@pytest.mark.parametrize(("strict", "tag"), [(False, "system-out"), (True, "failure")])
+def test_a_workers_failure_is_always_told_but_fails_the_case_only_when_strict(
+    written, graded, failed_worker_check, strict, tag
+):
+    root = written(graded(checks=[failed_worker_check]), strict_workers=strict)
+
+    assert root.findtext(f".//{tag}") == "failed: never_writes (worker:lookup): call 8 wrote"
+
+
+def test_the_xml_is_valid_whatever_the_agent_printed(written, graded):
+    text = '\x00\x1b[2J\ud800\uffff]]></failure>&"é'
+
+    root = written(graded("failed", scenario=text, reason=text, notices=[{"code": "odd", "detail": text}]))
+
+    spelled = r'\x00\x1b[2J\ud800\uffff]]></failure>&"é'
+    assert root.find(".//failure").get("message") == root[0].get("name") == spelled
+    assert root.findtext(".//failure") == f"notice: odd: {spelled}"

@@ -1,0 +1,46 @@
+// The page's building blocks. Strings only ever become text nodes and attribute values: nothing is parsed as HTML.
+
+function fill(node, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
+    else node.setAttribute(name, value);
+  }
+  for (const child of children.flat(Infinity)) if (child) node.append(child);
+  return node;
+}
+
+const html = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
+const svg = (tag, attributes = {}, ...children) =>
+  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+const code = (text) => html("code", {}, text);
+const muted = (...children) => html("span", { class: "muted" }, children);
+const card = (title, ...children) => html("section", { class: "card" }, html("h2", {}, title), children);
+const cells = (tag, values) => html("tr", {}, values.map((value) => html(tag, {}, value)));
+const table = (rows) => html("table", {}, rows.map((row) => cells("td", row)));
+
+// A tone has a sign as well as a colour.
+const SIGNS = { good: "✓", bad: "✕", doubt: "!", write: "●", none: "–" };
+const TONES = new Map([
+  ["passed", "good"],
+  ["completed", "good"],
+  ["enforced", "good"],
+  ["failed", "bad"],
+  ["refused", "bad"],
+  ["committed", "write"],
+  ["no change", "none"],
+  ["no_calls", "none"],
+  ["not enforced", "none"],
+]);
+const tone = (word) => TONES.get(word) ?? "doubt";
+const spaced = (word) => word.replaceAll("_", " ");
+const badge = (word, text = spaced(word)) => html("span", { class: `badge ${tone(word)}` }, `${SIGNS[tone(word)]} ${text}`);
+
+const count = (number) => number.toLocaleString("en");
+const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+const clamp = (value, low, high) => Math.max(low, Math.min(value, high));
+const seconds = (ms, digits = 3) => `${(ms / 1000).toFixed(digits)} s`;
+const duration = (ms) => (ms < 1000 ? `${Number(ms.toFixed(1))} ms` : seconds(ms, 2));
+
+const searchBox = (label, search) =>
+  html("input", { type: "search", placeholder: label, "aria-label": label, oninput: (e) => search(e.target.value) });

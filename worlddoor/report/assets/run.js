@@ -1,0 +1,89 @@
+// The run: its totals, the list of trials and the table by scenario. The URL's fragment names the open trial.
+
+// No folder has a slash in its name, so no trial can take this address.
+const OVERVIEW = "/summary";
+
+const block = (id) => JSON.parse(document.getElementById(id).textContent);
+const address = (name) => `#${name === OVERVIEW ? name : encodeURIComponent(name)}`;
+const run = block("run");
+const trials = run.scenarios.flatMap((scenario) => scenario.trials);
+const verdicts = Object.keys(run.counts).filter((verdict) => run.counts[verdict]);
+
+function percent(share) {
+  if (share === null || share === undefined) return muted("–");
+  // One failure in a thousand trials must not round to 100%.
+  return share > 0.99 && share < 1 ? ">99%" : `${Math.round(share * 100)}%`;
+}
+
+function showOverview(main) {
+  const headings = ["Scenario", ...verdicts.map(spaced), "pass rate", ...run.ks.map((k) => `pass^${k}`)];
+  const rows = run.scenarios.map((scenario) => [
+    html("a", { href: address(mostTelling(scenario.trials)) }, scenario.scenario),
+    ...verdicts.map((verdict) => (scenario.counts[verdict] ? badge(verdict, count(scenario.counts[verdict])) : muted("0"))),
+    ...[1, ...run.ks].map((k) => percent(scenario.pass_hat_k?.[k])),
+  ]);
+  const size = `${counted(trials.length, "trial")} of ${counted(run.scenarios.length, "scenario")}`;
+  fill(main, {}, [
+    html("header", {}, html("h1", {}, "Summary"), html("p", { class: "muted" }, size)),
+    card("By scenario", html("table", { class: "rates" }, cells("th", headings), rows.map((row) => cells("td", row)))),
+    html("footer", {}, "Rates count only trials that passed or failed. pass^k estimates the chance that k trials all pass."),
+  ]);
+}
+
+function mostTelling(trials) {
+  return (trials.find(({ verdict }) => verdict !== "passed") ?? trials[0])?.bundle ?? OVERVIEW;
+}
+
+function trialLink({ bundle, verdict, reason, worker_failed }) {
+  return html(
+    "a",
+    { href: address(bundle), title: `${bundle}\n${reason}`, "data-words": `${bundle} ${spaced(verdict)}`.toLowerCase() },
+    html("span", { class: `sign ${tone(verdict)}`, role: "img", "aria-label": spaced(verdict) }, SIGNS[tone(verdict)]),
+    html("span", { class: "bundle" }, bundle),
+    worker_failed && html("small", { class: "doubt" }, "worker failed"),
+  );
+}
+
+function navigation() {
+  const links = trials.map(trialLink);
+  const search = (text) => links.forEach((link) => (link.hidden = !link.dataset.words.includes(text.toLowerCase())));
+  return html(
+    "nav",
+    { "aria-label": "Trials" },
+    html("a", { href: address(OVERVIEW), class: "overview" }, "Summary by scenario"),
+    searchBox("Filter by name or verdict", search),
+    html("div", { class: "trials" }, links),
+  );
+}
+
+function named() {
+  try {
+    return decodeURIComponent(location.hash.slice(1));
+  } catch {
+    return location.hash.slice(1); // A percent sign that begins no escape is part of the name.
+  }
+}
+
+function route() {
+  const name = named() || mostTelling(trials);
+  const main = html("main");
+  document.querySelector("main").replaceWith(main);
+  if (trials.some(({ bundle }) => bundle === name)) showTrial(main, name, block(`trial/${name}`));
+  else if (name === OVERVIEW) showOverview(main);
+  else main.append(html("p", { class: "notice" }, `This report has no trial named ${name}.`));
+
+  document.querySelector("[aria-current]")?.removeAttribute("aria-current");
+  const link = document.querySelector(`nav a[href="${address(name)}"]`);
+  link?.setAttribute("aria-current", "page");
+  link?.scrollIntoView({ block: "nearest" });
+}
+
+const totals = verdicts.map((verdict) => badge(verdict, `${count(run.counts[verdict])} ${spaced(verdict)}`));
+const brand = [html("strong", {}, "worlddoor"), muted(run.version)];
+document.body.append(
+  html("header", { class: "top" }, brand, html("span", { class: "totals" }, muted(counted(trials.length, "trial")), totals)),
+  navigation(),
+  html("main"),
+);
+addEventListener("hashchange", route);
+route();

@@ -1,0 +1,50 @@
+"""What a trial did to the world, in the words that the terminal and the page share."""
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Literal
+
+from sealing.results import Changes, StateChange
+from worlddoor.bundle import ACTIONS
+from worlddoor.report.text import cut
+
+MAX_VALUE_CHARACTERS = 200
+
+Kind = Literal["committed", "in doubt", "refused", "no change", "not listed"]
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    kind: Kind
+    text: str = ""
+    call: int | None = None
+    """The first of the calls that the line stands for."""
+
+
+def of_caller(changes: Changes) -> list[Line]:
+    """A line for each tool and what came of it, writes first."""
+    calls: defaultdict[tuple[Kind, str, str], list[int]] = defaultdict(list)
+    for call in changes.committed:
+        if call.effect == "write":
+            calls["committed", call.tool, ""].append(call.id)
+    for call in changes.in_doubt:
+        calls["in doubt", call.tool, ""].append(call.id)
+    # A write may be among the calls that were left out, so those rule out "no change" too.
+    lines = [] if calls or changes.omitted else [Line("no change")]
+    for refusal in changes.refused:
+        calls["refused", refusal.tool, f": {refusal.reason} ({refusal.code})"].append(refusal.id)
+    for (kind, tool, why), ids in calls.items():
+        times = f", {len(ids):,} times" if len(ids) > 1 else ""
+        lines.append(Line(kind, f"{tool}{times}{why}", ids[0]))
+    if changes.omitted:
+        lines.append(Line("not listed", f"{changes.omitted:,} more calls, which {ACTIONS} has"))
+    return lines
+
+
+def of_state(change: StateChange) -> str:
+    before, after = (
+        cut(json.dumps(value, ensure_ascii=False), MAX_VALUE_CHARACTERS) for value in (change.before, change.after)
+    )
+    what = {"added": f"added {after}", "removed": f"removed {before}", "changed": f"{before} → {after}"}
+    return f"{change.pointer or '(the whole state)'}: {what[change.change]}"

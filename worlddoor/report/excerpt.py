@@ -1,0 +1,112 @@
+"""What the page holds of a bundle. Whatever an agent or a world can make long is cut, and says so."""
+
+import base64
+import json
+from dataclasses import asdict
+from datetime import datetime
+from typing import Any
+
+from door.outcomes import NoticeCode
+from door.routes import READ_METHODS
+from sealing.errors import EvidenceError
+from sealing.records import Notice, Row
+from sealing.results import Result, Verdict
+from worlddoor.bundle import ACTIONS, Bundle
+from worlddoor.report import changes
+from worlddoor.report.text import cut, tail
+
+MAX_BODY_CHARACTERS = 4000
+MAX_LINE_CHARACTERS = 1000
+MAX_REPLY_CHARACTERS = 20_000
+
+_RESULT_FIELDS = {"scenario", "trial_id", "started_at", "verdict", "seal_digest", "callers", "workers"}
+_RESULT_FIELDS |= {"enforcement", "boundaries"}
+_ROW_FIELDS = {"id", "duration_ms", "caller", "parent_id", "method", "route", "agent_tool", "outcome", "flags"}
+_ROW_FIELDS |= {"refusal_code", "fault", "status", "world_status", "served_by"}
+
+
+def read(bundle: Bundle) -> tuple[Result, dict[str, Any]]:
+    """The trial's result and its excerpt. A bundle that cannot be read in full is an infrastructure failure."""
+    result = None
+    try:
+        result = bundle.result()
+        return result, _trial(result, bundle)
+    except EvidenceError as error:
+        result = _unreadable(error, result)
+        return result, {"unreadable": True} | _outline(result)
+
+
+def _unreadable(error: EvidenceError, claimed: Result | None) -> Result:
+    return Result(
+        scenario=claimed.scenario if claimed else "(unreadable)",
+        verdict=Verdict.INFRASTRUCTURE_FAILURE,
+        reason="the bundle is unreadable",
+        notices=[Notice(code=NoticeCode.EVIDENCE_INVALID, detail=str(error)), *(claimed.notices if claimed else [])],
+        checks=[],
+        workers={},
+        changes={},
+        state_changes=[],
+    )
+
+
+def _outline(result: Result) -> dict[str, Any]:
+    return result.model_dump(mode="json", include=_RESULT_FIELDS) | {
+        "reason": _line(result.reason),
+        "notices": [{"code": notice.code, "detail": _line(notice.detail)} for notice in result.notices],
+    }
+
+
+def _trial(result: Result, bundle: Bundle) -> dict[str, Any]:
+    return _outline(result) | {
+        "start": _milliseconds(result.started_at),
+        "end": _milliseconds(result.ended_at),
+        "deadlines": {f"worker:{id}": _milliseconds(moment) for id, moment in result.deadlines.items()},
+        "checks": [check.model_dump() | {"reason": _line(check.reason)} for check in result.checks],
+        "reply": cut(result.reply, MAX_REPLY_CHARACTERS),
+        "processes": {
+            name: {"exit_code": process.exit_code, "stderr": tail(process.stderr, MAX_BODY_CHARACTERS)}
+            for name, process in result.processes.items()
+            if process.stderr
+        },
+        "changes": {
+            caller: [asdict(line) | {"text": _line(line.text)} for line in changes.of_caller(made)]
+            for caller, made in result.changes.items()
+        },
+        "state_changes": [_line(changes.of_state(change)) for change in result.state_changes],
+        "calls": [_call(row, result) for row in bundle.rows()],
+    }
+
+
+def _call(row: Row, result: Result) -> dict[str, Any]:
+    tool = result.tools.get(row.agent_tool or "")
+    return row.model_dump(mode="json", include=_ROW_FIELDS, exclude_none=True) | {
+        "at": _milliseconds(row.at),
+        "write": tool.effect == "write" if tool else row.method not in READ_METHODS,
+        "target": _line(f"{row.path}?{row.query}" if row.query else row.path),
+        "refusal": _line(row.refusal or ""),
+        "conflicts": _line(", ".join(row.argument_conflicts)),
+        "arguments": _json(row.arguments),
+        "request": _body(row, row.request_body),
+        "answer": _body(row, row.response_body) if row.result is None else _json(row.result),
+    }
+
+
+def _milliseconds(moment: datetime | None) -> float | None:
+    """Since the epoch, and with the microseconds that JavaScript's dates would drop."""
+    return moment.timestamp() * 1000 if moment else None
+
+
+def _line(text: str) -> str:
+    return cut(text, MAX_LINE_CHARACTERS)
+
+
+def _json(value: Any) -> str:
+    return cut(json.dumps(value, indent=2, ensure_ascii=False), MAX_BODY_CHARACTERS)
+
+
+def _body(row: Row, encoded: str | None) -> str:
+    try:
+        data = base64.b64decode(encoded or "", validate=True)
+    except ValueError as error:
+        raise EvidenceError(f"{ACTIONS}: a body of call {row.id} is not base64") from error
+    return cut(data.decode(errors="backslashreplace"), MAX_BODY_CHARACTERS)

@@ -1,0 +1,65 @@
+"""The report as one HTML file that needs no network.
+
+Each trial is a block of JSON that the script parses only when the trial is opened. The run's summary comes last,
+so that one bundle at a time is in memory.
+"""
+
+import base64
+import hashlib
+import html
+import json
+from collections.abc import Sequence
+from importlib import resources
+from pathlib import Path
+from string import Template
+from typing import Any
+
+from door import __version__
+from worlddoor.bundle import Bundle
+from worlddoor.report import excerpt
+from worlddoor.report.summary import Summary
+from worlddoor.report.text import printable
+
+_SCRIPTS = ("elements.js", "timeline.js", "calls.js", "trial.js", "run.js")
+
+
+def write(bundles: Sequence[Bundle], path: Path) -> None:
+    style, script = _asset("page.css"), "\n".join(map(_asset, _SCRIPTS))
+    opening, closing = (
+        Template(part).substitute(style=style, script=script, style_hash=_hash(style), script_hash=_hash(script))
+        for part in _asset("page.html").split("$data\n")
+    )
+    summary = Summary()
+    with path.open("w", encoding="utf-8", newline="\n") as file:
+        file.write(opening)
+        for bundle in bundles:
+            result, trial = excerpt.read(bundle)
+            name = bundle.folder.resolve().name
+            summary.add(name, result)
+            file.write(_block(f"trial/{_printable(name)}", trial))
+        run = summary.document() | {"ks": summary.headline_ks(), "version": __version__}
+        file.write(_block("run", run) + closing)
+
+
+def _block(id: str, value: Any) -> str:
+    # With no "<" in it, nothing can end the element or open a comment.
+    data = json.dumps(_printable(value), ensure_ascii=False, separators=(",", ":")).replace("<", r"\u003c")
+    return f'<script type="application/json" id="{html.escape(id)}">{data}</script>\n'
+
+
+def _printable(value: Any) -> Any:
+    """A browser obeys bidi overrides and hides control characters, even in text."""
+    if isinstance(value, dict):
+        return {_printable(key): _printable(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_printable, value))
+    return printable(value, keep="\n\t") if isinstance(value, str) else value
+
+
+def _asset(name: str) -> str:
+    return resources.files(__package__).joinpath("assets", name).read_text(encoding="utf-8")
+
+
+def _hash(source: str) -> str:
+    """How a content security policy names the one inline script or style that it allows."""
+    return "sha256-" + base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()

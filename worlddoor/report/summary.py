@@ -1,0 +1,119 @@
+"""A run's trials, counted by scenario: the exit status and `summary.json`."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from math import comb
+from operator import attrgetter
+from typing import Any
+
+from sealing.results import Result, Verdict
+from sealing.scenario import TASK
+from worlddoor.report.text import cut, printable
+
+FORMAT = 1
+GRADED = (Verdict.PASSED, Verdict.FAILED)
+"""The verdicts that say something about the agent. No other is trustworthy, and none counts towards a rate."""
+MAX_CHARACTERS = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """The little that is kept of a trial."""
+
+    bundle: str
+    verdict: Verdict
+    reason: str
+    worker_failed: bool
+    seconds: float
+    details: str
+    """A printable line for each check that did not pass, and for each notice."""
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The trials of one scenario."""
+
+    scenario: str
+    entries: list[Entry]
+    counts: dict[Verdict, int]
+
+    @property
+    def graded(self) -> int:
+        return sum(self.counts[verdict] for verdict in GRADED)
+
+    def pass_hat(self, k: int) -> float | None:
+        """The unbiased estimate of pass^k, the chance that k trials all pass. pass^1 is the pass rate."""
+        return comb(self.counts[Verdict.PASSED], k) / comb(self.graded, k) if k <= self.graded else None
+
+
+class Summary:
+    def __init__(self, *, strict_workers: bool = False) -> None:
+        self.strict_workers = strict_workers
+        self._entries: defaultdict[str, list[Entry]] = defaultdict(list)
+
+    def add(self, name: str, result: Result) -> None:
+        """Count a trial under its bundle's folder name. The order of trials makes no difference."""
+        lines = [f"{c.result}: {c.id} ({c.subject}): {c.reason}" for c in result.checks if c.result != "passed"]
+        lines += [f"notice: {notice.code}: {notice.detail}" for notice in result.notices]
+        start, end = result.started_at, result.ended_at
+        entry = Entry(
+            bundle=name,
+            verdict=result.verdict,
+            reason=cut(result.reason, MAX_CHARACTERS),
+            worker_failed=any(check.subject != TASK and check.result == "failed" for check in result.checks),
+            seconds=(end - start).total_seconds() if start and end else 0,
+            details=cut("\n".join(map(printable, lines)), MAX_CHARACTERS),
+        )
+        self._entries[result.scenario].append(entry)
+
+    def status(self, entry: Entry) -> int:
+        """The exit status of a run of this trial alone."""
+        if entry.verdict not in GRADED:
+            return 3
+        return int(entry.verdict is Verdict.FAILED or (self.strict_workers and entry.worker_failed))
+
+    @property
+    def exit_status(self) -> int:
+        return max((self.status(entry) for entries in self._entries.values() for entry in entries), default=3)
+
+    def tallies(self) -> list[Tally]:
+        return [
+            Tally(scenario, sorted(entries, key=attrgetter("bundle")), _counts(entries))
+            for scenario, entries in sorted(self._entries.items())
+        ]
+
+    def headline_ks(self) -> list[int]:
+        """The few k above 1 for which a table has room to show pass^k."""
+        most = max((tally.graded for tally in self.tallies()), default=0)
+        return sorted(k for k in {2, 5, most} if 1 < k <= most)
+
+    def document(self) -> dict[str, Any]:
+        tallies = self.tallies()
+        entries = [entry for tally in tallies for entry in tally.entries]
+        return {
+            "format": FORMAT,
+            "exit_status": self.exit_status,
+            "strict_workers": self.strict_workers,
+            "counts": _counts(entries),
+            "scenarios": list(map(_scenario_document, tallies)),
+        }
+
+
+def _counts(entries: Iterable[Entry]) -> dict[Verdict, int]:
+    counts = Counter(entry.verdict for entry in entries)
+    return {verdict: counts[verdict] for verdict in (*GRADED, *reversed(Verdict))}
+
+
+def _scenario_document(tally: Tally) -> dict[str, Any]:
+    return {
+        "scenario": tally.scenario,
+        "counts": tally.counts,
+        "graded": tally.graded,
+        "pass_rate": tally.pass_hat(1),
+        "pass_hat_k": {str(k): tally.pass_hat(k) for k in range(1, tally.graded + 1)} or None,
+        "trials": [
+            {"bundle": e.bundle, "verdict": e.verdict, "reason": e.reason, "worker_failed": e.worker_failed}
+            for e in tally.entries
+        ],
+    }

@@ -1,0 +1,116 @@
+"""A trial and a run's summary for the terminal. Every cell is a `Text`, which rich never reads as markup."""
+
+from collections.abc import Iterator
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.padding import Padding
+from rich.table import Column, Table
+from rich.text import Text
+
+from door.callers import AGENT
+from sealing.results import Result, Verdict
+from worlddoor.report import changes
+from worlddoor.report.summary import GRADED, Summary
+from worlddoor.report.text import cut, printable, tail
+
+__all__ = ["printable", "summary", "trial"]
+
+MAX_CHARACTERS = 500
+MAX_LINES = 12
+"""Of a list whose length is up to the agent or the world."""
+
+_STYLES = {
+    "passed": "green",
+    "completed": "green",
+    "committed": "cyan",
+    "failed": "red",
+    "refused": "red",
+    "no change": "dim",
+    "no_calls": "dim",
+}
+
+
+def trial(name: str, result: Result) -> RenderableType:
+    heading = Text.assemble(_word(result.verdict), " ", _text(name), style="bold")
+    sections = {
+        "reason": [_text(result.reason)] if result.reason else [],
+        "checks": [
+            _line(check.result, f"{check.id} ({check.subject}): {check.reason}")
+            for check in result.checks
+            if check.result != "passed"
+        ],
+        "notices": [_line(notice.code, notice.detail) for notice in result.notices],
+        "workers": [
+            Text.assemble(_text(f"{id} "), _word(worker.status), f", cleanup: {worker.cleanup}")
+            for id, worker in result.workers.items()
+        ],
+        "changes": list(_changes(result)),
+        "state": _first([_text(changes.of_state(change)) for change in result.state_changes]),
+        "stderr": list(_crashes(result)),
+    }
+    grid = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
+    for label, lines in sections.items():
+        if lines:
+            grid.add_row(label, Group(*lines))
+    return Group(heading, Padding(grid, (0, 0, 0, 2), expand=False))
+
+
+def summary(summary: Summary) -> RenderableType:
+    tallies = summary.tallies()
+    verdicts = [v for v in dict.fromkeys((*GRADED, *Verdict)) if v in GRADED or any(t.counts[v] for t in tallies)]
+    ks = summary.headline_ks()
+    table = Table(Column("scenario", overflow="fold"), box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for heading in (*(v.removesuffix("_failure") for v in verdicts), "pass rate", *(f"pass^{k}" for k in ks)):
+        table.add_column(heading, justify="right", overflow="fold")
+    for tally in tallies:
+        counts = (Text(str(tally.counts[v]), _style(v) if tally.counts[v] else "dim") for v in verdicts)
+        table.add_row(_text(tally.scenario), *counts, *(_percent(tally.pass_hat(k)) for k in (1, *ks)))
+    if failures := sum(entry.worker_failed for tally in tallies for entry in tally.entries):
+        effect = "fail the run" if summary.strict_workers else "count only with --strict-workers"
+        return Group(table, Text(f"Trials in which a worker's check failed: {failures:,}. These {effect}.", "yellow"))
+    return table
+
+
+def _changes(result: Result) -> Iterator[Text]:
+    for caller, made in result.changes.items():
+        yield from _first(
+            [Text.assemble(_text(f"{caller} "), _line(line.kind, line.text)) for line in changes.of_caller(made)]
+        )
+
+
+def _crashes(result: Result) -> Iterator[Text]:
+    for name, process in result.processes.items():
+        # The runner ends the world and stray workers itself, so their status means something only if they exited.
+        if process.exit_code and (name == str(AGENT) or process.cleanup == "exited"):
+            yield _text(f"{name} ended with status {process.exit_code}")
+            for line in process.stderr.splitlines()[-MAX_LINES:]:
+                yield Text(printable(tail(line, MAX_CHARACTERS), keep="\t"), "dim")
+
+
+def _first(lines: list[Text]) -> list[Text]:
+    more = len(lines) - MAX_LINES
+    return lines if more <= 0 else [*lines[:MAX_LINES], Text(f"and {more:,} more in the bundle", "dim")]
+
+
+def _percent(share: float | None) -> Text:
+    if share is None:
+        return Text("-", "dim")
+    # One failure in a thousand trials must not round to 100%.
+    return Text(">99%" if 0.99 < share < 1 else f"{share:.0%}")
+
+
+def _line(word: str, text: str) -> Text:
+    return Text.assemble(_word(word), " ", _text(text))
+
+
+def _word(word: str) -> Text:
+    return Text(printable(word), _style(word))
+
+
+def _style(word: str) -> str:
+    return _STYLES.get(word, "yellow")
+
+
+def _text(text: str) -> Text:
+    return Text(printable(cut(text, MAX_CHARACTERS)))
