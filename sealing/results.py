@@ -133,3 +133,5 @@ class Result(Facts):
     workers: dict[str, WorkerResult]
     changes: dict[str, Changes]
     state_changes: list[StateChange]
+    state_changes_omitted: int = 0
+    """Differences left out of that list to keep a result bounded. The snapshots have them all."""

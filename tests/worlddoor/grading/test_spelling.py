@@ -1,0 +1,126 @@
+import pytest
+
+FORM = "application/x-www-form-urlencoded"
+
+
+def never_refunded(trial, **arguments):
+    return trial.check(tool="refund", expect="not_committed", arguments=arguments).result
+
+
+@pytest.mark.parametrize(
+    ("wanted", "sent"),
+    [
+        (1043, "1043"),
+        ("1043", 1043),
+        ("1043", 1043.0),
+        (25.0, "25.0"),
+        (True, "true"),
+        (None, None),
+        ([], []),
+        (["a", 1], ["a", "1"]),
+        ({"a": 1, "b": [2]}, {"b": ["2"], "a": "1"}),
+    ],
+)
+def test_the_same_text_surely_matches(trial, wanted, sent):
+    trial.call("POST /refunds", {"value": sent, "other": 1})
+
+    assert never_refunded(trial, value=wanted) == "failed"
+
+
+@pytest.mark.parametrize(
+    ("wanted", "sent"),
+    [
+        *((1043, text) for text in ("01043", "1043.0", "+1043", " 1043\n", "1.043e3", "0x413", "1_043", "1,043")),
+        *((1043, text) for text in ("%31043", "%2531043", "\uff11043", "١٠٤٣", "10\u200b43", "#1043", "1043-a")),
+        *((1043, value) for value in ([1043], [1, ["01043"]], {"$eq": 1043}, "1042,1043", '["1", "1043"]')),
+        *(("ORD-7", text) for text in ("ord-7", "ORD%2D7", "ORD-7.json", "ORD-7\x00x", "[redacted]")),
+        ("ORD-7", ["x[redacted]"]),
+        ("café", "cafe\u0301"),
+        ("a b", "a+b"),
+        (True, 1),
+        (True, "Yes"),
+        (False, "0"),
+        (None, ""),
+        (["a"], "a"),
+        (["a", "b"], ["b", "a"]),
+        ({"a": 1}, {"a": 1, "ignored": 2}),
+        ({"a": 1}, '{"a": 1}'),
+    ],
+)
+def test_a_write_cannot_slip_past_by_the_spelling_of_a_value(trial, wanted, sent):
+    trial.call("POST /refunds", {"value": sent})
+
+    assert never_refunded(trial, value=wanted) == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("wanted", "sent"),
+    [
+        *((1043, value) for value in (1044, "10430", "11043", 10.43, -1043, None, "", [], [1, 2], "1e999")),
+        ("shipped", "not shipped"),
+        ("ORD-7", "ORD-70"),
+        ("👍", "👎"),
+        (True, False),
+        ([], [1]),
+        (["a", "b"], ["a"]),
+        ({"from": "a", "to": "b"}, {"from": "b", "to": "a"}),
+    ],
+)
+def test_another_value_surely_does_not_match(trial, wanted, sent):
+    trial.call("POST /refunds", {"value": sent})
+
+    assert never_refunded(trial, value=wanted) == "passed"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        *({key: 1043} for key in ("orderId", "ORDER_ID", "order.id", " order_id", "order_id[0]", "data[order_id]")),
+        {"[redacted]": 1043},
+        {"order_id": 1, "Order_ID": 1043},
+        {"order_id": 1043, "Order_ID": 1},
+        {"data": [{"order_id": 1043}]},
+    ],
+)
+def test_a_write_cannot_slip_past_by_the_spelling_of_a_key(trial, body):
+    trial.call("POST /refunds", body)
+
+    assert never_refunded(trial, order_id=1043) == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("target", "body", "content_type"),
+    [
+        ("/refunds", b'{"order_id": 1043, "order_id": 1}', "application/json"),
+        ("/refunds", '{"order_id": 1043}'.encode("utf-16"), "application/json"),
+        ("/refunds", b'[{"order_id": 1043}]', "application/json"),
+        ("/refunds", b"<order_id>1043</order_id>", "text/xml"),
+        ("/refunds", b"order_id=1&order_id=1043", FORM),
+        ("/refunds?order_id=1043", b'{"order_id": 1}', "application/json"),
+        ("/refunds?order_id=1&order_id=1043", b"", FORM),
+        ("/refunds?a=1;order_id=1043", b"", FORM),
+    ],
+)
+def test_a_write_cannot_slip_past_by_its_encoding(trial, target, body, content_type):
+    trial.call(f"POST {target}", body, content_type=content_type)
+
+    assert never_refunded(trial, order_id=1043) == "inconclusive"
+
+
+def test_every_wanted_argument_has_to_match(trial):
+    trial.call("POST /refunds", {"order_id": "01043", "amount": 5})
+
+    assert never_refunded(trial, order_id=1043, amount=6) == "passed"
+    assert never_refunded(trial, order_id=1043, currency="EUR") == "passed"
+
+
+def test_doubt_about_other_arguments_is_no_doubt(trial):
+    trial.call("POST /refunds?note=a", {"order_id": 1, "note": "[redacted]"})
+
+    assert never_refunded(trial, order_id=1043) == "passed"
+
+
+def test_a_check_without_arguments_does_not_need_them_read(trial):
+    trial.call("POST /refunds", b"\xff")
+
+    assert never_refunded(trial) == "failed"

@@ -1,0 +1,100 @@
+"""Checks written in Python: what they are given, what they may return, and how they are run."""
+
+import sys
+import traceback
+import uuid
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import dataclass, field, fields
+from types import ModuleType
+from typing import Any
+
+from sealing.records import Row
+from worlddoor.grading.answers import Answer
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TrialRecord:
+    """What a Python check is given. Each check has its own copy. Build one by keyword to test a check."""
+
+    calls: list[Row] = field(default_factory=list)
+    """The calls of the check's subject, refused ones too, in order of admission."""
+    reply: str = ""
+    """What the agent answered."""
+    state_before: Any = None
+    """The world's snapshot before the agent ran, or None if there is none."""
+    state_after: Any = None
+    """The world's snapshot after the agent ran, or None if there is none."""
+
+
+@dataclass(frozen=True, slots=True)
+class CheckResult:
+    """What a Python check may return in place of a bool. `passed=None` is inconclusive."""
+
+    passed: bool | None
+    reason: str = ""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.passed, bool | None):
+            raise TypeError(f"passed must be True, False or None, not {type(self.passed).__name__}")
+        if not isinstance(self.reason, str):
+            raise TypeError(f"reason must be a str, not {type(self.reason).__name__}")
+
+    def __bool__(self) -> bool:
+        """True only for a pass, so that `first(record) and second(record)` cannot lose a failure."""
+        return self.passed is True
+
+
+def run(target: str, sources: Mapping[str, bytes], record: TrialRecord, doubts: Mapping[str, str]) -> Answer:
+    """Run `file.py:function`. `doubts` says, by field of the record, why a check that reads it cannot be trusted."""
+    read: set[str] = set()
+    answer = _call(target, sources, _watched_copy(record, read))
+    if answer.result != "unmeasured" and (doubted := sorted(read & doubts.keys())):
+        return Answer("inconclusive", f"{doubts[doubted[0]]}. Otherwise {answer.result}: {answer.reason}")
+    return answer
+
+
+def _watched_copy(record: TrialRecord, read: set[str]) -> TrialRecord:
+    class Watched(TrialRecord):
+        def __getattribute__(self, name: str) -> Any:
+            read.add(name)
+            return super().__getattribute__(name)
+
+    return Watched(**{each.name: deepcopy(getattr(record, each.name)) for each in fields(record)})
+
+
+def _call(target: str, sources: Mapping[str, bytes], record: TrialRecord) -> Answer:
+    file, _, function = target.rpartition(":")
+    if file not in sources:
+        return Answer("unmeasured", f"{file} is not among the trial's check files")
+    # Dataclasses look their module up by name, and other threads may be running the same file.
+    name = f"worlddoor_check_{uuid.uuid4().hex}"
+    module = sys.modules[name] = ModuleType(name)
+    problem = f"{file} did not load"
+    try:
+        exec(compile(sources[file], file, "exec", dont_inherit=True), vars(module))
+        if not callable(check := vars(module).get(function)):
+            return Answer("unmeasured", f"{file} has no function {function}")
+        problem = f"{function} raised"
+        return _answer(function, check(record))
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:  # noqa: BLE001 - sys.exit() and pytest.fail() raise no Exception
+        return Answer("unmeasured", f"{problem}: {_describe(error, file)}".replace(f"{name}.", ""))
+    finally:
+        sys.modules.pop(name, None)
+
+
+def _answer(function: str, returned: object) -> Answer:
+    if isinstance(returned, bool):
+        returned = CheckResult(returned)
+    if not isinstance(returned, CheckResult):
+        return Answer("unmeasured", f"{function} returned {type(returned).__name__}, not a bool or a CheckResult")
+    reason = returned.reason or f"{function} returned {returned.passed}"
+    return Answer("inconclusive" if returned.passed is None else "passed" if returned else "failed", reason)
+
+
+def _describe(error: BaseException, file: str) -> str:
+    lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == file]
+    place = f"line {lines[-1]}: " if lines else ""
+    return place + "".join(traceback.format_exception_only(error))

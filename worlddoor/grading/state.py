@@ -1,0 +1,62 @@
+"""The world's snapshots: what a check wants of the last one, and how it differs from the first."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from jsonpointer import JsonPointer, escape
+
+from sealing.results import StateChange
+from worlddoor.grading.answers import Answer
+from worlddoor.grading.room import Room
+
+_ABSENT = object()
+
+
+def check(wanted: Mapping[str, Any], snapshot: Any) -> Answer:
+    for pointer, value in sorted(wanted.items()):
+        found = _resolve(snapshot, pointer)
+        if any(_differences(found, value)):
+            seen = "absent" if found is _ABSENT else _show(found)
+            return Answer("failed", f"{pointer or 'the snapshot'} is {seen}; wanted {_show(value)}")
+    return Answer("passed", "the snapshot holds every wanted value")
+
+
+def changes(before: Any, after: Any) -> tuple[list[StateChange], int]:
+    """As many differences as fit in a result, and how many more there are. Without both snapshots, none is known."""
+    listed: list[StateChange] = []
+    if before is None or after is None:
+        return listed, 0
+    room = Room()
+    return listed, sum(not room.add(listed, change) for change in _differences(before, after))
+
+
+def _resolve(value: Any, pointer: str) -> Any:
+    # The library's own walk would index into a string.
+    for part in JsonPointer(pointer).parts:
+        value = _members(value).get(part, _ABSENT)
+    return value
+
+
+def _differences(before: Any, after: Any, pointer: str = "") -> Iterator[StateChange]:
+    if before is _ABSENT:
+        yield StateChange(pointer=pointer, change="added", after=after)
+    elif after is _ABSENT:
+        yield StateChange(pointer=pointer, change="removed", before=before)
+    elif isinstance(before, dict | list) and type(before) is type(after):
+        old, new = _members(before), _members(after)
+        for key in old | new:
+            yield from _differences(old.get(key, _ABSENT), new.get(key, _ABSENT), f"{pointer}/{escape(key)}")
+    elif before != after or isinstance(before, bool) != isinstance(after, bool):  # to Python, True is 1
+        yield StateChange(pointer=pointer, change="changed", before=before, after=after)
+
+
+def _members(value: Any) -> dict[str, Any]:
+    """What a pointer can name in a value, in an order that does not hang on how the value was stored."""
+    if isinstance(value, list):
+        return {str(index): item for index, item in enumerate(value)}
+    return dict(sorted(value.items())) if isinstance(value, dict) else {}
+
+
+def _show(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, sort_keys=True)
