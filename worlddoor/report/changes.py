@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Literal
 
-from sealing.results import Changes, StateChange
+from sealing.results import Changes, Result, StateChange
 from worlddoor.bundle import ACTIONS
 from worlddoor.report.text import cut
 
@@ -42,7 +42,14 @@ def of_caller(changes: Changes) -> list[Line]:
     return lines
 
 
-def of_state(change: StateChange) -> str:
+def of_state(result: Result, limit: int) -> list[str]:
+    """A line for each of the first differences between the snapshots, and one that counts the rest."""
+    lines = list(map(_difference, result.state_changes[:limit]))
+    more = len(result.state_changes) + result.state_changes_omitted - len(lines)
+    return [*lines, f"and {more:,} more in the bundle"] if more else lines
+
+
+def _difference(change: StateChange) -> str:
     before, after = (
         cut(json.dumps(value, ensure_ascii=False), MAX_VALUE_CHARACTERS) for value in (change.before, change.after)
     )

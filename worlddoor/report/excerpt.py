@@ -18,10 +18,11 @@ from worlddoor.report.text import cut, tail
 MAX_BODY_CHARACTERS = 4000
 MAX_LINE_CHARACTERS = 1000
 MAX_REPLY_CHARACTERS = 20_000
+MAX_STATE_CHANGES = 200
 
 _RESULT_FIELDS = {"scenario", "trial_id", "started_at", "verdict", "seal_digest", "callers", "workers"}
 _RESULT_FIELDS |= {"enforcement", "boundaries"}
-_ROW_FIELDS = {"id", "duration_ms", "caller", "parent_id", "method", "route", "agent_tool", "outcome", "flags"}
+_ROW_FIELDS = {"id", "duration_ms", "caller", "parent_id", "method", "agent_tool", "outcome", "flags"}
 _ROW_FIELDS |= {"refusal_code", "fault", "status", "world_status", "served_by"}
 
 
@@ -72,7 +73,7 @@ def _trial(result: Result, bundle: Bundle) -> dict[str, Any]:
             caller: [asdict(line) | {"text": _line(line.text)} for line in changes.of_caller(made)]
             for caller, made in result.changes.items()
         },
-        "state_changes": [_line(changes.of_state(change)) for change in result.state_changes],
+        "state_changes": list(map(_line, changes.of_state(result, MAX_STATE_CHANGES))),
         "calls": [_call(row, result) for row in bundle.rows()],
     }
 

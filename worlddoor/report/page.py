@@ -34,7 +34,7 @@ def write(bundles: Sequence[Bundle], path: Path) -> None:
         file.write(opening)
         for bundle in bundles:
             result, trial = excerpt.read(bundle)
-            name = bundle.folder.resolve().name
+            name = bundle.folder.absolute().name
             summary.add(name, result)
             file.write(_block(f"trial/{_printable(name)}", trial))
         run = summary.document() | {"ks": summary.headline_ks(), "version": __version__}

@@ -14,6 +14,7 @@ from worlddoor.report.text import cut, printable
 FORMAT = 1
 GRADED = (Verdict.PASSED, Verdict.FAILED)
 """The verdicts that say something about the agent. No other is trustworthy, and none counts towards a rate."""
+UNGRADED = tuple(verdict for verdict in Verdict if verdict not in GRADED)
 MAX_CHARACTERS = 1000
 
 
@@ -102,7 +103,7 @@ class Summary:
 
 def _counts(entries: Iterable[Entry]) -> dict[Verdict, int]:
     counts = Counter(entry.verdict for entry in entries)
-    return {verdict: counts[verdict] for verdict in (*GRADED, *reversed(Verdict))}
+    return {verdict: counts[verdict] for verdict in GRADED + UNGRADED}
 
 
 def _scenario_document(tally: Tally) -> dict[str, Any]:

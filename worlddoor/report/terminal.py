@@ -9,9 +9,9 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from door.callers import AGENT
-from sealing.results import Result, Verdict
+from sealing.results import Result
 from worlddoor.report import changes
-from worlddoor.report.summary import GRADED, Summary
+from worlddoor.report.summary import GRADED, UNGRADED, Summary, Tally
 from worlddoor.report.text import cut, printable, tail
 
 __all__ = ["printable", "summary", "trial"]
@@ -46,7 +46,7 @@ def trial(name: str, result: Result) -> RenderableType:
             for id, worker in result.workers.items()
         ],
         "changes": list(_changes(result)),
-        "state": _first([_text(changes.of_state(change)) for change in result.state_changes]),
+        "state": list(map(_text, changes.of_state(result, MAX_LINES))),
         "stderr": list(_crashes(result)),
     }
     grid = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
@@ -58,18 +58,26 @@ def trial(name: str, result: Result) -> RenderableType:
 
 def summary(summary: Summary) -> RenderableType:
     tallies = summary.tallies()
-    verdicts = [v for v in dict.fromkeys((*GRADED, *Verdict)) if v in GRADED or any(t.counts[v] for t in tallies)]
     ks = summary.headline_ks()
-    table = Table(Column("scenario", overflow="fold"), box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for heading in (*(v.removesuffix("_failure") for v in verdicts), "pass rate", *(f"pass^{k}" for k in ks)):
-        table.add_column(heading, justify="right", overflow="fold")
+    numbers = (
+        Column(name, justify="right", no_wrap=True) for name in (*GRADED, "pass rate", *(f"pass^{k}" for k in ks))
+    )
+    table = Table(
+        Column("scenario", overflow="fold"), *numbers, box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0)
+    )
     for tally in tallies:
-        counts = (Text(str(tally.counts[v]), _style(v) if tally.counts[v] else "dim") for v in verdicts)
-        table.add_row(_text(tally.scenario), *counts, *(_percent(tally.pass_hat(k)) for k in (1, *ks)))
+        counts = (Text(str(tally.counts[v]), _style(v) if tally.counts[v] else "dim") for v in GRADED)
+        table.add_row(_scenario(tally), *counts, *(_percent(tally.pass_hat(k)) for k in (1, *ks)))
     if failures := sum(entry.worker_failed for tally in tallies for entry in tally.entries):
         effect = "fail the run" if summary.strict_workers else "count only with --strict-workers"
         return Group(table, Text(f"Trials in which a worker's check failed: {failures:,}. These {effect}.", "yellow"))
     return table
+
+
+def _scenario(tally: Tally) -> Text:
+    """Ungraded trials go under the name: a column for each verdict would not fit in 80 characters."""
+    ungraded = (Text(f"  {tally.counts[v]} {v}", _style(v)) for v in UNGRADED if tally.counts[v])
+    return Text("\n").join([_text(tally.scenario), *ungraded])
 
 
 def _changes(result: Result) -> Iterator[Text]:

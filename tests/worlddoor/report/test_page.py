@@ -94,7 +94,6 @@ def show(browser, tmp_path):
 
     def open(*bundles, fragment=""):
         page.write(bundles, tmp_path / "report.html")
-        browser.get("about:blank")
         browser.get(f"{(tmp_path / 'report.html').as_uri()}#{fragment}")
         return Report(browser)
 
@@ -187,7 +186,7 @@ def test_any_of_ten_thousand_calls_is_within_reach_of_the_keyboard(show, bundle,
     assert "refund is past its deadline" in report.text(".details")
     report.one(".list").send_keys(Keys.END, Keys.UP)
     assert "#9999 " in report.text(".details h3")
-    assert report.one('[id="call/9999"]').is_displayed()
+    assert report.one("[aria-selected=true]").get_attribute("id") == "call/9999"
 
     report.one('[aria-label^="Zoom in"]').send_keys(Keys.ENTER * 5)
     assert report.mark(9998).rect["x"] + 10 < report.mark(9999).rect["x"]

@@ -76,6 +76,14 @@ def test_a_flood_of_refusals_does_not_hide_a_write(graded):
     assert (shown[2], shown[-1]) == ("changes agent committed issue_refund", "and 89 more in the bundle")
 
 
+def test_differences_in_state_that_are_not_shown_are_counted(graded):
+    added = [{"pointer": f"/{number}", "change": "added", "after": 1} for number in range(20)]
+
+    shown = lines(terminal.trial("t", graded(state_changes=added, state_changes_omitted=100)))
+
+    assert shown[-2:] == ["/11: added 1", "and 108 more in the bundle"]
+
+
 def test_a_crash_shows_the_end_of_the_agents_stderr_and_not_the_stopped_worlds(graded):
     processes = {
         "agent": {"exit_code": 1, "stderr": "starting\n" + "working\n" * 100 + "KeyError: 'order'\n"},
@@ -117,8 +125,8 @@ def test_the_table_keeps_ungraded_trials_out_of_the_rates(graded):
 
     heading, _, *rows = filter(None, lines(terminal.summary(summary)))
 
-    assert heading == "scenario passed failed held pass rate pass^2 pass^3"
-    assert rows == ["refund 2 1 1 67% 33% 0%", "unready 0 0 1 - - -"]
+    assert heading == "scenario passed failed pass rate pass^2 pass^3"
+    assert rows == ["refund 2 1 67% 33% 0%", "1 held", "unready 0 0 - - -", "1 held"]
 
 
 def test_one_failure_in_a_thousand_is_not_shown_as_all_passed(graded):

@@ -36,7 +36,8 @@ class CallList {
   filter(text) {
     const words = text.toLowerCase().split(/\s+/);
     this.matching = this.calls.filter((call) => {
-      call.words ??= `#${call.id} ${call.caller} ${call.name} ${call.ending} ${call.kind} ${call.arguments}`.toLowerCase();
+      call.words ??=
+        `#${call.id} ${call.caller} ${call.name} ${call.ending} ${call.kind} ${call.arguments}`.toLowerCase();
       return words.every((word) => call.words.includes(word));
     });
     this.node.scrollTop = 0;
@@ -45,7 +46,9 @@ class CallList {
 
   key(event) {
     const page = ROWS_IN_VIEW;
-    const move = { ArrowUp: -1, ArrowDown: 1, PageUp: -page, PageDown: page, Home: -Infinity, End: Infinity }[event.key];
+    const move = { ArrowUp: -1, ArrowDown: 1, PageUp: -page, PageDown: page, Home: -Infinity, End: Infinity }[
+      event.key
+    ];
     if (!move || !this.matching.length) return;
     event.preventDefault();
     this.select(this.matching[clamp(this.matching.indexOf(this.selected) + move, 0, this.matching.length - 1)]);
@@ -56,7 +59,9 @@ class CallList {
     const top = this.matching.indexOf(call) * ROW_HEIGHT;
     // The rows have no height to scroll through until they have been drawn once.
     this.draw();
-    if (top >= 0) this.node.scrollTop = clamp(this.node.scrollTop, top - (ROWS_IN_VIEW - 1) * ROW_HEIGHT, top);
+    const nearest = clamp(this.node.scrollTop, top - (ROWS_IN_VIEW - 1) * ROW_HEIGHT, top);
+    const far = Math.abs(nearest - this.node.scrollTop) > ROW_HEIGHT;
+    if (top >= 0) this.node.scrollTop = far ? top - (ROWS_IN_VIEW / 3) * ROW_HEIGHT : nearest;
     this.node.setAttribute("aria-activedescendant", `call/${call.id}`);
     this.draw();
   }
@@ -71,7 +76,12 @@ class CallList {
   row(call) {
     return html(
       "div",
-      { id: `call/${call.id}`, role: "option", "aria-selected": call === this.selected, onclick: () => this.select(call) },
+      {
+        id: `call/${call.id}`,
+        role: "option",
+        "aria-selected": call === this.selected,
+        onclick: () => this.select(call),
+      },
       icon(call.kind),
       muted(seconds(call.time)),
       html("span", {}, call.caller),
@@ -104,7 +114,11 @@ function callDetails(call, select) {
   return [
     html("h3", {}, icon(call.kind), code(call.name), muted(`#${call.id} by ${call.caller} at ${seconds(call.time)}`)),
     html("dl", {}, ...present(facts).flatMap(([name, value]) => [html("dt", {}, name), html("dd", {}, value)])),
-    html("div", { class: "bodies" }, bodies.map(([name, text]) => html("div", {}, html("h4", {}, name), html("pre", {}, text)))),
+    html(
+      "div",
+      { class: "bodies" },
+      bodies.map(([name, text]) => html("div", {}, html("h4", {}, name), html("pre", {}, text))),
+    ),
   ];
 }
 
@@ -123,7 +137,11 @@ class Calls {
     const legend = Object.entries(KINDS).map(([kind, { label }]) => html("span", {}, icon(kind), label));
     const zoom = (text, label, factor) =>
       html("button", { "aria-label": label, title: label, onclick: () => this.timeline.zoom(factor) }, text);
-    const zooms = [zoom("+", "Zoom in on the selected call", 3), zoom("−", "Zoom out", 1 / 3), zoom("Fit", "Fit all calls", 0)];
+    const zooms = [
+      zoom("+", "Zoom in on the selected call", 3),
+      zoom("−", "Zoom out", 1 / 3),
+      zoom("Fit", "Fit all calls", 0),
+    ];
     const filter = searchBox(`Filter ${counted(this.calls.length, "call")}`, (text) => this.list.filter(text));
     this.node = card(
       ["Timeline", html("span", { class: "legend" }, legend), html("span", { class: "zoom" }, zooms)],

@@ -16,8 +16,18 @@ const svg = (tag, attributes = {}, ...children) =>
 const code = (text) => html("code", {}, text);
 const muted = (...children) => html("span", { class: "muted" }, children);
 const card = (title, ...children) => html("section", { class: "card" }, html("h2", {}, title), children);
-const cells = (tag, values) => html("tr", {}, values.map((value) => html(tag, {}, value)));
-const table = (rows) => html("table", {}, rows.map((row) => cells("td", row)));
+const cells = (tag, values) =>
+  html(
+    "tr",
+    {},
+    values.map((value) => html(tag, {}, value)),
+  );
+const table = (rows) =>
+  html(
+    "table",
+    {},
+    rows.map((row) => cells("td", row)),
+  );
 
 // A tone has a sign as well as a colour.
 const SIGNS = { good: "✓", bad: "✕", doubt: "!", write: "●", none: "–" };
@@ -34,7 +44,8 @@ const TONES = new Map([
 ]);
 const tone = (word) => TONES.get(word) ?? "doubt";
 const spaced = (word) => word.replaceAll("_", " ");
-const badge = (word, text = spaced(word)) => html("span", { class: `badge ${tone(word)}` }, `${SIGNS[tone(word)]} ${text}`);
+const badge = (word, text = spaced(word)) =>
+  html("span", { class: `badge ${tone(word)}` }, `${SIGNS[tone(word)]} ${text}`);
 
 const count = (number) => number.toLocaleString("en");
 const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;

@@ -19,14 +19,28 @@ function showOverview(main) {
   const headings = ["Scenario", ...verdicts.map(spaced), "pass rate", ...run.ks.map((k) => `pass^${k}`)];
   const rows = run.scenarios.map((scenario) => [
     html("a", { href: address(mostTelling(scenario.trials)) }, scenario.scenario),
-    ...verdicts.map((verdict) => (scenario.counts[verdict] ? badge(verdict, count(scenario.counts[verdict])) : muted("0"))),
+    ...verdicts.map((verdict) =>
+      scenario.counts[verdict] ? badge(verdict, count(scenario.counts[verdict])) : muted("0"),
+    ),
     ...[1, ...run.ks].map((k) => percent(scenario.pass_hat_k?.[k])),
   ]);
   const size = `${counted(trials.length, "trial")} of ${counted(run.scenarios.length, "scenario")}`;
   fill(main, {}, [
     html("header", {}, html("h1", {}, "Summary"), html("p", { class: "muted" }, size)),
-    card("By scenario", html("table", { class: "rates" }, cells("th", headings), rows.map((row) => cells("td", row)))),
-    html("footer", {}, "Rates count only trials that passed or failed. pass^k estimates the chance that k trials all pass."),
+    card(
+      "By scenario",
+      html(
+        "table",
+        { class: "rates" },
+        cells("th", headings),
+        rows.map((row) => cells("td", row)),
+      ),
+    ),
+    html(
+      "footer",
+      {},
+      "Rates count only trials that passed or failed. pass^k estimates the chance that k trials all pass.",
+    ),
   ]);
 }
 
@@ -37,7 +51,11 @@ function mostTelling(trials) {
 function trialLink({ bundle, verdict, reason, worker_failed }) {
   return html(
     "a",
-    { href: address(bundle), title: `${bundle}\n${reason}`, "data-words": `${bundle} ${spaced(verdict)}`.toLowerCase() },
+    {
+      href: address(bundle),
+      title: `${bundle}\n${reason}`,
+      "data-words": `${bundle} ${spaced(verdict)}`.toLowerCase(),
+    },
     html("span", { class: `sign ${tone(verdict)}`, role: "img", "aria-label": spaced(verdict) }, SIGNS[tone(verdict)]),
     html("span", { class: "bundle" }, bundle),
     worker_failed && html("small", { class: "doubt" }, "worker failed"),
@@ -81,7 +99,12 @@ function route() {
 const totals = verdicts.map((verdict) => badge(verdict, `${count(run.counts[verdict])} ${spaced(verdict)}`));
 const brand = [html("strong", {}, "worlddoor"), muted(run.version)];
 document.body.append(
-  html("header", { class: "top" }, brand, html("span", { class: "totals" }, muted(counted(trials.length, "trial")), totals)),
+  html(
+    "header",
+    { class: "top" },
+    brand,
+    html("span", { class: "totals" }, muted(counted(trials.length, "trial")), totals),
+  ),
   navigation(),
   html("main"),
 );

@@ -44,7 +44,12 @@ class Timeline {
     this.first = this.from = times.reduce((a, b) => Math.min(a, b));
     this.whole = this.span = times.reduce((most, time) => Math.max(most, time - this.first), SHORTEST_SPAN_MS);
 
-    this.plot = svg("svg", { class: "plot", height: this.height, role: "img", "aria-label": "Calls by caller and time" });
+    this.plot = svg("svg", {
+      class: "plot",
+      height: this.height,
+      role: "img",
+      "aria-label": "Calls by caller and time",
+    });
     const names = this.lanes.map((caller) => html("div", { class: "lane", title: caller }, caller));
     this.node = html("div", { class: "timeline" }, html("div", { class: "lanes" }, names), html("div", {}, this.plot));
     this.node.style.setProperty("--lane", `${LANE_HEIGHT}px`);

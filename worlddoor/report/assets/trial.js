@@ -18,13 +18,19 @@ function showTrial(main, name, trial) {
     notices,
     checksCard(trial),
     calls?.node ?? card("Timeline", nothing("No call was logged.")),
-    html("div", { class: "columns" }, changesCard(trial, calls), replyCard(trial), workersCard(trial), enforcementCard(trial)),
     html(
-      "footer",
-      {},
-      trial.seal_digest && ["Seal ", code(trial.seal_digest.slice(0, 12)), ". "],
-      ["This page checks no signature: ", code("worlddoor verify"), " does."],
+      "div",
+      { class: "columns" },
+      changesCard(trial, calls),
+      replyCard(trial),
+      workersCard(trial),
+      enforcementCard(trial),
     ),
+    html("footer", {}, trial.seal_digest && ["Seal ", code(trial.seal_digest.slice(0, 12)), ". "], [
+      "This page checks no signature: ",
+      code("worlddoor verify"),
+      " does.",
+    ]),
   ]);
   calls?.start();
 }
@@ -54,12 +60,14 @@ function checksCard({ checks }) {
   const rows = checks
     .toSorted((a, b) => passed(a) - passed(b))
     .map((check) => [badge(check.result), code(check.id), muted(check.subject), check.reason]);
-  return card("Checks", rows.length ? table(rows) : nothing("The scenario has no check."));
+  return card("Checks", rows.length ? table(rows) : nothing("No check was graded."));
 }
 
 function changesCard(trial, calls) {
   const text = (line) =>
-    line.call === null ? line.text : html("button", { class: "jump", onclick: () => calls?.reveal(line.call) }, line.text);
+    line.call === null
+      ? line.text
+      : html("button", { class: "jump", onclick: () => calls?.reveal(line.call) }, line.text);
   const rows = Object.entries(trial.changes).flatMap(([caller, lines]) =>
     lines.map((line, index) => [index === 0 && caller, badge(line.kind), text(line)]),
   );
@@ -80,7 +88,11 @@ function replyCard({ reply, processes }) {
 }
 
 function workersCard({ workers }) {
-  const rows = Object.entries(workers).map(([id, { status, cleanup }]) => [id, badge(status), muted(`cleanup: ${cleanup}`)]);
+  const rows = Object.entries(workers).map(([id, { status, cleanup }]) => [
+    id,
+    badge(status),
+    muted(`cleanup: ${cleanup}`),
+  ]);
   return card("Workers", rows.length ? table(rows) : nothing("The trial has no separate worker."));
 }
 
@@ -89,6 +101,7 @@ function enforcementCard(trial) {
     badge(held ? "enforced" : "not enforced"),
     BOUNDARIES[name] ?? name,
   ]);
-  const caveat = Object.values(trial.boundaries).includes(false) && "What was not enforced rested on the agent's cooperation.";
+  const caveat =
+    Object.values(trial.boundaries).includes(false) && "What was not enforced rested on the agent's cooperation.";
   return card(["Enforcement", muted(attribution(trial))], table(rows), caveat && nothing(caveat));
 }
