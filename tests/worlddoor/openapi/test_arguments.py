@@ -1,0 +1,114 @@
+import pytest
+
+from door.requests import FORM, build
+from worlddoor.openapi import import_contract
+
+JSON = "application/json"
+NOTE = {"type": "object", "properties": {"text": {"type": "string"}}}
+TAGS = {"type": "array", "items": {"type": "string"}}
+
+
+def body(schema, *kinds):
+    return {"requestBody": {"content": {kind: {"schema": schema} for kind in kinds or [JSON]}}}
+
+
+def parameter(name, place="query", **keys):
+    return {"parameters": [{"name": name, "in": place, **keys}]}
+
+
+@pytest.fixture
+def sent(document, contract_of):
+    """The target, media type and body of a call to the one operation at `/a/{id}`, with every argument it offers."""
+
+    def call(method, operation, arguments, **top):
+        contract = contract_of(document({"/a/{id}": {method: operation}}, **top))
+        ((name, tool),) = contract.tools_by_name.items()
+        arguments = {"id": 7} | arguments
+        request, action = build(contract.router, tool, arguments)
+        assert contract.tools[name].parameters["properties"].keys() == arguments.keys()
+        assert (action.tool, action.ambiguity) == (tool, None)
+        return request.target, dict(request.headers).get(b"content-type", b"").decode(), request.body.decode()
+
+    return call
+
+
+@pytest.mark.parametrize(
+    ("method", "operation", "arguments", "expected"),
+    [
+        ("get", parameter("q", schema=TAGS), {"q": ["x", "y"]}, ("/a/7?q=x&q=y", "", "")),
+        ("get", parameter("id"), {"path_id": 1}, ("/a/1?id=7", "", "")),
+        ("post", parameter("q") | body(NOTE), {"q": 1, "text": "x"}, ("/a/7?q=1", JSON, '{"text": "x"}')),
+        ("post", parameter("q") | body(TAGS), {"q": 1, "body": ["x"]}, ("/a/7?q=1", JSON, '["x"]')),
+        ("post", parameter("body") | body(TAGS), {"body": 1, "request_body": []}, ("/a/7?body=1", JSON, "[]")),
+        ("put", body({"properties": {"id": {}}}), {"body": {"id": 8}}, ("/a/7", JSON, '{"id": 8}')),
+        ("delete", body(NOTE), {"body": {"text": "x"}}, ("/a/7", JSON, '{"text": "x"}')),
+        ("post", body(NOTE, "text/xml", FORM), {"text": "x y"}, ("/a/7", FORM, "text=x+y")),
+        ("post", body(NOTE, FORM, JSON), {"text": "x"}, ("/a/7", JSON, '{"text": "x"}')),
+        ("post", body(NOTE, "*/*"), {"text": "x"}, ("/a/7", JSON, '{"text": "x"}')),
+        ("patch", body(TAGS, "application/x+json"), {"body": []}, ("/a/7", "application/x+json", "[]")),
+    ],
+)
+def test_arguments_become_the_request_that_the_operation_describes(sent, method, operation, arguments, expected):
+    assert sent(method, operation, arguments) == expected
+
+
+@pytest.mark.parametrize(
+    ("operation", "expected"),
+    [
+        (parameter("note", "body", schema=NOTE), ("/a/7", "application/x+json", '{"text": "x"}')),
+        (parameter("text", "formData", type="string"), ("/a/7", FORM, "text=x")),
+    ],
+)
+def test_swaggers_body_and_form_parameters_become_the_body(sent, operation, expected):
+    assert sent("post", operation, {"text": "x"}, swagger="2.0", consumes=["application/x+json"]) == expected
+
+
+def test_a_variable_may_share_its_segment_with_fixed_text(document, contract_of):
+    contract = contract_of(document({path: {"post": {}} for path in ("/a/{id}", "/a/{id}.json", "/a/{id}:cancel")}))
+
+    calls = [build(contract.router, tool, {"id": 7}) for tool in contract.tools_by_name.values()]
+
+    assert [request.path for request, _ in calls] == ["/a/7", "/a/7.json", "/a/7:cancel"]
+    assert [action.ambiguity for _, action in calls] == [None] * 3
+
+
+def test_an_operation_inherits_and_overrides_its_paths_parameters(document, contract_of):
+    shared = [{"$ref": "#/parameters/page%20size"}, {"name": "q", "in": "query", "type": "string"}]
+    item = {"parameters": shared, "get": parameter("q", type="integer", required=True)}
+    size = {"name": "size", "in": "query", "type": "integer"}
+
+    contract = contract_of(document({"/a": item}, swagger="2.0", parameters={"page size": size}))
+
+    properties = {"size": {"type": "integer"}, "q": {"type": "integer"}}
+    assert contract.tools["get_a"].parameters == {"type": "object", "required": ["q"], "properties": properties}
+
+
+@pytest.mark.parametrize(
+    ("keys", "description"),
+    [
+        (TAGS, "Values joined by ','."),
+        ({"schema": TAGS, "explode": False}, "Values joined by ','."),
+        ({"schema": TAGS, "style": "pipeDelimited"}, "Values joined by '|'."),
+        ({"content": {JSON: {"schema": TAGS}}}, "A JSON array."),
+    ],
+)
+def test_an_array_that_is_sent_as_one_value_is_asked_for_as_text(document, contract_of, keys, description):
+    contract = contract_of(document({"/a": {"get": parameter("q", **keys)}}))
+
+    assert contract.tools["get_a"].parameters["properties"]["q"] == {"type": "string", "description": description}
+
+
+@pytest.mark.parametrize(
+    ("operation", "comment"),
+    [
+        (body(NOTE, "multipart/form-data"), "cannot send this body: multipart/form-data."),
+        (parameter("X-Key", "header", required=True), "send no header or cookie: X-Key."),
+        (parameter("filter", schema=NOTE), "send filter as JSON text, not key by key."),
+        (body({"$ref": "https://shop.test/a"}), '"https://shop.test/a" is outside the document, and is not followed.'),
+        ({"requestBody": {"$ref": "#/gone"}}, 'The body accepts anything: "#/gone" refers to nothing.'),
+        (parameter("q", "url"), "in: should be 'path', 'query', 'header', 'cookie', 'body' or 'formData'."),
+        ({"parameters": [{"in": "query"}]}, "A parameter is left out: parameters: name: is required."),
+    ],
+)
+def test_an_operation_that_is_only_partly_understood_is_a_tool_with_a_comment(document, operation, comment):
+    assert f"{comment}\n[tools.post_a]\n" in import_contract(document({"/a": {"post": operation}})).text

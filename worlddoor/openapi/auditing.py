@@ -1,0 +1,114 @@
+"""Finds what a contract leaves open in the service behind it.
+
+The door knows only the contract's routes. If `GET /orders/export` is no tool, then to the door it is `GET /orders/{id}`
+with the id `export`, and a worker that may look up one order may export them all. Each warning of this kind comes with
+a request that the contract's own router lets through, and that the service routes elsewhere.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import quote
+
+from door.actions import Router
+from door.routes import Route, Segment, Tool
+from sealing.contract import Contract
+from worlddoor.openapi.document import Document
+from worlddoor.openapi.writing import one_line
+
+_HOOK_WORD = re.compile(r"reset|snapshot|(re)?seed|state|fixtures?")
+_HARNESS_WORD = re.compile(r"api|v?\d+|admin|test(ing)?|debug|dev|internal|harness|mock|db|data(base)?|world|all")
+_ANY_VALUE = "123"
+
+
+def audit(contract: Contract, path: Path) -> list[str]:
+    """Warnings about a contract, given the OpenAPI document of its world."""
+    document = Document(path)
+    declared = {_shape(tool.route) for tool in contract.tools_by_name.values()}
+    service = _service_routes(document, declared)
+    undeclared = [route for route in service if _shape(route) not in declared]
+    warnings = [*_holes(contract, service, undeclared), *_open_hooks(contract, undeclared)]
+    warnings += [
+        f"{operation} could not be checked: {operation.problem}"
+        for operation in document.operations
+        if operation.problem and operation.method in ("*", *contract.methods)
+    ]
+    if declared and len(undeclared) == len(service):
+        warnings.append(f"no tool's route is in {path}. Is it the document of this world?")
+    return [one_line(warning) for warning in warnings]
+
+
+def looks_like_hook(route: Route) -> bool:
+    """True of `/_state` and `/admin/reset-db`, but not of `/password/reset` or `/orders/{id}/state`."""
+    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z0-9]+|[A-Z]+", route.template)]
+    others = [word for word in words if not _HOOK_WORD.fullmatch(word)]
+    private = "/_" in route.template or all(map(_HARNESS_WORD.fullmatch, others))
+    return private and others != words and not route.names
+
+
+def _shape(route: Route) -> object:
+    """A route less the names of its variables."""
+    return route.method, route.segments
+
+
+def _service_routes(document: Document, declared: set[object]) -> list[Route]:
+    """With the base path or without, whichever way the contract has written its own."""
+    bare = [operation.route for operation in document.operations if operation.route]
+    try:
+        based = [Route.parse(f"{route.method} {document.base_path}{route.template}") for route in bare]
+    except ValueError:
+        return bare
+    return max(bare, based, key=lambda routes: len(declared.intersection(map(_shape, routes))))
+
+
+def _holes(contract: Contract, service: list[Route], undeclared: list[Route]) -> Iterator[str]:
+    users: dict[str, list[str]] = defaultdict(list)
+    for caller in contract.callers:
+        for name in dict.fromkeys(contract.allowed_to(caller) if caller.limited else ()):
+            users[name].append(str(caller))
+    world = Router(Tool(str(route), route) for route in service)
+    for route in undeclared:
+        for name, callers in users.items():
+            tool = contract.tools_by_name[name]
+            if (path := _common_path(route, tool.route)) and _passes_as(contract, tool, path):
+                reached = world.resolve(route.method, path).tool
+                # The world's router has no winner where another method has a narrower route. Servers differ there.
+                if reached is None or reached.route is route:
+                    yield (
+                        f"{route} is no tool, but {', '.join(callers)} can call it as {name} ({tool.route}), "
+                        f"with the path {path}. Declare it as a tool of its own."
+                    )
+
+
+def _passes_as(contract: Contract, tool: Tool, path: str) -> bool:
+    action = contract.router.resolve(tool.route.method, path)
+    return action.tool is tool and not action.ambiguity and not contract.router.reaches_hook(path, action)
+
+
+def _common_path(route: Route, other: Route) -> str | None:
+    if route.method != other.method or len(route.segments) != len(other.segments):
+        return None
+    path = ""
+    for pair in zip(route.segments, other.segments, strict=True):
+        if (text := _common_text(*pair)) is None:
+            return None
+        path += "/" + quote(text, safe=":@,=$()")
+    return path
+
+
+def _common_text(one: Segment, other: Segment) -> str | None:
+    first, second = _ANY_VALUE.join(one.texts), _ANY_VALUE.join(other.texts)
+    candidates = (first, second, first + second, second + first)
+    return next((text for text in candidates if one.values(text) is not None and other.values(text) is not None), None)
+
+
+def _open_hooks(contract: Contract, undeclared: list[Route]) -> Iterator[str]:
+    for name, tool in contract.tools_by_name.items():
+        if looks_like_hook(tool.route):
+            yield f"{tool.route} looks like a hook, but is the tool {name}, so the agent can call it."
+    for route in filter(looks_like_hook, undeclared):
+        path = route.fill({})
+        closed = contract.router.reaches_hook(path, contract.router.resolve(route.method, path))
+        if route.method in contract.methods and not closed:
+            yield f"{route} looks like a hook, but is not under [hooks], so the agent can call it."

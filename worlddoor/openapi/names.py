@@ -1,0 +1,33 @@
+"""Tool names that model providers accept, and that depend on neither the order of operations nor a selection."""
+
+import re
+import unicodedata
+from collections import Counter
+
+from sealing.canonical import sha256
+from worlddoor.openapi.document import Operation
+
+MAX_LENGTH = 64
+
+
+def tool_names(operations: list[Operation]) -> dict[Operation, str]:
+    """The `operationId` where it is the only one, else the method and the path."""
+    ids = {operation: _slug(operation.details.id) for operation in operations}
+    uses = Counter(ids.values())
+    given = {operation: id for operation, id in ids.items() if id and uses[id] == 1}
+    names = {operation: given.get(operation) or _derived(operation) for operation in operations}
+    uses = Counter(names.values())
+    for operation, name in names.items():
+        if len(name) > MAX_LENGTH or (uses[name] > 1 and operation not in given):
+            mark = "_" + sha256(str(operation).encode())[:8]
+            names[operation] = name[: MAX_LENGTH - len(mark)] + mark
+    return names
+
+
+def _slug(text: str) -> str:
+    unaccented = "".join(letter for letter in unicodedata.normalize("NFKD", text) if not unicodedata.combining(letter))
+    return "_".join(re.findall(r"[A-Za-z0-9_-]+", unaccented))
+
+
+def _derived(operation: Operation) -> str:
+    return _slug(f"{operation.method.lower()} {operation.path.replace('{', ' by ')}")
