@@ -58,8 +58,7 @@ class Router:
         self._exact, self._lenient = _Node(), _Node()
         for tool in tools:
             self._exact.add(tool.route.segments, tool)
-            named = (segment for segment in tool.route.segments if segment.texts != ("",))
-            self._lenient.add((Segment(tuple(map(paths.fold, segment.texts))) for segment in named), tool)
+            self._lenient.add((Segment(tuple(map(paths.fold, segment.texts))) for segment in _named(tool.route)), tool)
         self._hooks = [paths.lenient(hook.template) for hook in hooks]
 
     def resolve(self, method: str, path: str) -> Action:
@@ -102,12 +101,18 @@ class Router:
 
 
 def _contends(route: Route, method: str, winner: Tool | None) -> bool:
+    # Most frameworks answer HEAD by running the GET handler.
+    answers = route.method == method or (route.method, method) == ("GET", "HEAD")
     if winner is None:
-        # Most frameworks answer HEAD by running the GET handler.
-        return route.method == method or (route.method, method) == ("GET", "HEAD")
-    if route.method == method:
-        return not _narrower(winner.route, route) and route.template.rstrip("/") != winner.route.template.rstrip("/")
+        return answers
+    if answers:
+        return not _narrower(winner.route, route) and _named(route) != _named(winner.route)
     return _narrower(route, winner.route)
+
+
+def _named(route: Route) -> list[Segment]:
+    """Its segments, less the empty one of a trailing slash."""
+    return [segment for segment in route.segments if segment.texts != ("",)]
 
 
 def _narrower(route: Route, other: Route) -> bool:

@@ -1,5 +1,6 @@
 """Who is calling."""
 
+import re
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Self
@@ -19,7 +20,9 @@ class Caller:
 
     @classmethod
     def parse(cls, name: str) -> Self:
-        """Read a caller as the log spells it. Raises ValueError for an unknown role."""
+        """Read a caller as the log spells it. Raises ValueError for anything else."""
+        if not re.fullmatch(r"agent|harness|(worker|actor):.+", name):
+            raise ValueError(f'"{name}" is not agent, worker:<id> or actor:<id>')
         role, _, id = name.partition(":")
         return cls(Role(role), id or None)
 

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 Segments = tuple[str, ...]
 
-_UNUSUAL = re.compile(r"[^!-~]|[%\\;]|//|/\.\.?(?:/|$)")
+_UNUSUAL = re.compile(r"[^!-~]|[%\\;?#]|//|/\.\.?(?:/|$)")
 _SPELLINGS = (
     (re.compile(r"%(?:2f|5c|2e)", re.IGNORECASE), "an escaped slash, backslash or dot"),
     (re.compile(r"\\"), "a backslash"),
@@ -24,7 +24,8 @@ _BROKEN_ESCAPE = re.compile(r"%(?![0-9A-Fa-f]{2})")
 _SECOND_ESCAPE = re.compile(r"%(?:2f|5c|2e|3b|25|[01][0-9a-f]|7f)", re.IGNORECASE)
 # Escapes of characters that a path may hold as they are (RFC 3986, section 3.3).
 _NEEDLESS_ESCAPE = re.compile(r"%(?=2[146-9a-e]|3[0-9abd]|4[0-9a-f]|5[0-9af]|6[1-9a-f]|7[0-9ae])", re.IGNORECASE)
-_NAME_END = re.compile(r"[;?#\x00]")
+# A leading `#` is how some worlds spell an id, as in `/orders/%23W1`.
+_NAME_END = re.compile(r"[;\x00]|(?<=.)[?#]")
 _BLANKS = "".join(map(chr, range(0x21)))
 _MOST_DECODINGS = 4
 

@@ -1,0 +1,37 @@
+import pytest
+
+from door import values
+
+
+@pytest.mark.parametrize(
+    ("data", "value"),
+    [
+        (rb'{"a\u0000": "\ud800"}', {"a\ufffd": "\ufffd"}),
+        (rb'"\ud83d\ude00"', "😀"),
+        (b"[NaN, -Infinity, 1e400]", ["NaN", "-Infinity", "1e400"]),
+        (b"[9007199254740991, 9007199254740992, 0.5]", [2**53 - 1, "9007199254740992", 0.5]),
+        pytest.param(b"9" * 5000, "9" * 5000, id="5000 digits"),
+    ],
+)
+def test_what_could_not_be_stored_or_signed_becomes_text(data, value):
+    assert values.parse(data) == value
+
+
+def test_values_from_python_are_cleaned_alike():
+    assert values.clean({"a": [float("nan"), 2**53, True, None, "\0"]}) == {
+        "a": ["nan", str(2**53), True, None, "\ufffd"]
+    }
+
+
+@pytest.mark.parametrize("depth", [values.MAX_DEPTH + 1, 100_000])
+def test_deep_nesting_is_an_ordinary_error(depth):
+    with pytest.raises(ValueError, match="nested more than"):
+        values.parse(b"[" * depth + b"]" * depth)
+
+
+def test_a_repeated_key_is_named_unless_the_last_may_win():
+    data = b'{"a": 1, "b": 2, "b": 3}'
+
+    assert values.parse(data, repeats=True) == {"a": 1, "b": 3}
+    with pytest.raises(values.RepeatedKeyError, match='"b"'):
+        values.parse(data)
