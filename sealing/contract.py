@@ -13,7 +13,7 @@ from door.actions import Router
 from door.callers import AGENT, Caller, Role
 from door.routes import METHODS, READ_METHODS, Rank, Route, Tool
 from sealing import documents
-from sealing.documents import Document, Json, Problem, unknown
+from sealing.documents import Document, Json, Problem, RouteText, unknown
 
 AGENT_ENV = "TOOLS_API_URL"
 ID_PATTERN = r"[A-Za-z0-9_.-]{1,128}"
@@ -23,7 +23,7 @@ Effect = Literal["read", "write"]
 
 
 class ToolEntry(Document):
-    route: str
+    route: RouteText
     """A method and a path template, such as `GET /orders/{order_id}`."""
     description: str | None = None
     parameters: dict[str, Json] | None = None
@@ -58,9 +58,9 @@ class ActorEntry(Document):
 
 
 class Hooks(Document):
-    reset: str | None = None
+    reset: RouteText | None = None
     """The route that puts the world back to its first state."""
-    snapshot: str | None = None
+    snapshot: RouteText | None = None
     """The route that returns the world's state as JSON."""
 
 

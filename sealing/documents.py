@@ -6,6 +6,8 @@ import json
 import tomllib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from datetime import date, time
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -22,9 +24,12 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from door import values
+from door.routes import Route
 from sealing.errors import InputError
 
 MAX_BYTES = 32 * 1024 * 1024
+# Of a free value in its document, as in `checks[0].arguments.id`. It counts towards the depth that can be stored.
+_DEEPEST_PLACE = 4
 
 Problem = tuple[str, str]
 """A place, such as `workers.refund.tools`, and what is wrong there."""
@@ -41,10 +46,27 @@ D = TypeVar("D", bound=BaseModel)
 
 def _plain(value: Any) -> Any:
     """TOML has dates, and numbers that JSON lacks. They become text, as they would be in a request."""
-    return json.loads(json.dumps(value, default=lambda date: date.isoformat()))
+    try:
+        return values.clean(json.loads(json.dumps(value, default=_date_text)), _DEEPEST_PLACE)
+    except RecursionError:
+        raise ValueError(f"nested more than {values.MAX_DEPTH} deep") from None
 
 
-Json = Annotated[JsonValue, BeforeValidator(_plain), AfterValidator(values.clean)]
+def _date_text(value: object) -> str:
+    if not isinstance(value, date | time):
+        raise ValueError(f"a {type(value).__name__} is no JSON value")
+    return value.isoformat()
+
+
+def _respelt(route: str) -> str:
+    """So that `get /a` and `GET /a` have one digest. A bad route is left for the document's rules to report."""
+    with suppress(ValueError):
+        return str(Route.parse(route))
+    return route
+
+
+Json = Annotated[JsonValue, BeforeValidator(_plain)]
+RouteText = Annotated[str, AfterValidator(_respelt)]
 
 # For a key that takes one value or several. Only the branch that was meant then reports its errors.
 _ONE, _MANY = "<one>", "<many>"
@@ -86,9 +108,14 @@ def validate(model: type[D], data: Any, source: object, rules: Callable[[D], Ite
         document = model.model_validate(data)
     except ValidationError as invalid:
         errors = invalid.errors()
-        problems = [_explain(model, error) for error in errors]
+        problems = [(_place(error), _explain(model, error)) for error in errors]
+        # The rules see a wrong value as absent, which is no second problem of its key or its table.
+        wrong = {_place(error) for error in errors if error["type"] != "extra_forbidden"}
+        wrong |= {place.rpartition(".")[0] for place in wrong}
         with suppress(ValidationError, RecursionError):
-            problems += rules(model.model_validate(_without(data, errors)))
+            problems += [
+                found for found in rules(model.model_validate(_without(data, errors))) if found[0] not in wrong
+            ]
     else:
         if not (problems := list(rules(document))):
             return document
@@ -105,24 +132,28 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     return f'no {kind} is named "{name}".{guess} Known: {listed or "none"}.'
 
 
-def _explain(model: type[BaseModel], error: ErrorDetails) -> Problem:
-    place = "".join(
-        f"[{key}]" if isinstance(key, int) else f".{key}" for key in error["loc"] if key not in (_ONE, _MANY)
-    )
+def _place(error: ErrorDetails) -> str:
+    keys = (key for key in error["loc"] if key not in (_ONE, _MANY))
+    return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys).lstrip(".")
+
+
+def _explain(model: type[BaseModel], error: ErrorDetails) -> str:
     if error["type"] == "extra_forbidden":
-        message = unknown("key", str(error["loc"][-1]), _keys_at(model, error["loc"][:-1]))
-    elif error["type"] == "missing":
-        message = "is required"
-    elif error["type"] in ("model_type", "dict_type"):
-        message = "should be a table of keys and values"
-    else:
-        message = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
-    return place.lstrip("."), message
+        return unknown("key", str(error["loc"][-1]), _keys_at(model, error["loc"][:-1]))
+    if error["type"] == "missing":
+        return "is required"
+    if error["type"] in ("model_type", "dict_type"):
+        return "should be a table of keys and values"
+    return error["msg"].removeprefix("Value error, ").removeprefix("Input ")
+
+
+@cache
+def _schema(model: type[BaseModel]) -> dict[str, Any]:
+    return model.model_json_schema()
 
 
 def _keys_at(model: type[BaseModel], place: tuple[str | int, ...]) -> Iterator[str]:
-    schema = model.model_json_schema()
-    node = schema
+    node = schema = _schema(model)
     for key in place:
         node = node.get("properties", {}).get(key) or node.get("items") or node.get("additionalProperties") or {}
         node = node.get("anyOf", [node])[0]
@@ -132,7 +163,7 @@ def _keys_at(model: type[BaseModel], place: tuple[str | int, ...]) -> Iterator[s
 
 def _without(data: Any, errors: list[ErrorDetails]) -> Any:
     """The document less each key that was wrong, so that the rules can still be checked on the rest."""
-    data = copy.deepcopy(data)
+    data, wrong = copy.deepcopy(data), []
     for error in errors:
         node, last = data, None
         for key in error["loc"]:
@@ -141,5 +172,7 @@ def _without(data: Any, errors: list[ErrorDetails]) -> Any:
             elif isinstance(node, list) and isinstance(key, int):
                 node = node[key]
         if last and error["type"] != "missing":
-            del last[0][last[1]]
+            wrong.append(last)
+    for table, key in wrong:
+        table.pop(key, None)
     return data

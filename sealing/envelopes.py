@@ -6,13 +6,12 @@ from collections.abc import Callable, Mapping
 from enum import StrEnum
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 
 from door import values
-from sealing import documents
 from sealing.canonical import canonical
 from sealing.documents import Document
-from sealing.errors import EvidenceError, InputError
+from sealing.errors import EvidenceError
 
 MAX_BYTES = 256 * 1024
 
@@ -54,9 +53,7 @@ def unwrap(packet: Packet, kind: PayloadType, model: type[P], key_id: str, valid
     if isinstance(packet, bytes) and len(packet) > MAX_BYTES:
         raise EvidenceError(f"the packet is larger than {MAX_BYTES} bytes")
     try:
-        envelope = documents.validate(
-            Envelope, values.parse(packet) if isinstance(packet, bytes) else packet, "envelope"
-        )
+        envelope = Envelope.model_validate(values.parse(packet) if isinstance(packet, bytes) else packet)
         payload = base64.b64decode(envelope.payload, validate=True)
         signature = envelope.signatures[0]
         if envelope.payloadType != kind:
@@ -68,8 +65,12 @@ def unwrap(packet: Packet, kind: PayloadType, model: type[P], key_id: str, valid
         claim = values.parse(payload)
         if canonical(claim) != payload:
             raise EvidenceError("the payload is not canonical JSON")
-        return documents.validate(model, claim, "payload")
-    except (ValueError, InputError) as error:
+        return model.model_validate(claim)
+    except ValidationError as invalid:
+        first = invalid.errors()[0]
+        cause = ": ".join(map(str, (*first["loc"], first["msg"])))
+        raise EvidenceError(f"the packet is malformed: {cause[:500]}") from invalid
+    except ValueError as error:
         raise EvidenceError(f"the packet is malformed: {str(error)[:500]}") from error
 
 

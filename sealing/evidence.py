@@ -22,7 +22,7 @@ from sealing.records import PublicKey, timestamp
 RESULT_PARTS = ("verdict", "reply", "checks", "state_before", "state_after", "workers", "changes", "notices")
 
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
-Timestamp = Annotated[str, Field(pattern=r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}Z$")]
+Timestamp = Annotated[str, Field(pattern=r"^[0-9]{4}(-[0-9]{2}){2}T[0-9]{2}(:[0-9]{2}){2}\.[0-9]{6}Z$")]
 Stage = Literal["ready", "final"]
 
 _TYPES = {"ready": PayloadType.READY, "final": PayloadType.FINAL}
@@ -90,23 +90,35 @@ class Evidence(Expectation):
 
 
 def summarise(rows: Iterable[Mapping[str, Any]], result: Mapping[str, Any] | None) -> Contents:
-    """Reads the rows once and keeps none. Raises EvidenceError if they are not in the order of their ids."""
+    """Reads the rows once and keeps none. Raises EvidenceError if anything is malformed or out of order."""
     hasher, last_id = hashlib.sha256(), 0
     counts: dict[str, Counter[str]] = defaultdict(Counter)
-    for row in rows:
-        if row["id"] <= last_id:
-            raise EvidenceError(f"the rows were reordered or repeated: row {row['id']} follows row {last_id}")
-        last_id = row["id"]
-        hasher.update(canonical(row) + b"\n")
-        counts[row["caller"] or "unknown"][row["outcome"]] += 1
+    for number, row in enumerate(rows, 1):
+        match row:
+            case {"id": int(id), "caller": str() | None as caller, "outcome": str(outcome)} if type(id) is int:
+                hasher.update(_signable(row, f"row {number} of the log") + b"\n")
+            case _:
+                raise EvidenceError(f"row {number} of the log lacks a valid id, caller or outcome")
+        if id <= last_id:
+            raise EvidenceError(f"the rows were reordered or repeated: id {id} follows id {last_id}")
+        last_id = id
+        counts[caller or "unknown"][outcome] += 1
     rows_digest = hasher.hexdigest()
+    result_digest = sha256(_signable({"result": result, "rows_digest": rows_digest}, "the result"))
     return Contents(
         rows=sum(outcomes.total() for outcomes in counts.values()),
         counts={caller: dict(outcomes) for caller, outcomes in counts.items()},
         rows_digest=rows_digest,
         parts={key: digest(result[key]) for key in RESULT_PARTS if result and key in result},
-        result_digest=digest({"result": result, "rows_digest": rows_digest}),
+        result_digest=result_digest,
     )
+
+
+def _signable(value: Any, name: str) -> bytes:
+    try:
+        return canonical(value)
+    except (ValueError, RecursionError) as error:
+        raise EvidenceError(f"{name} has no canonical form: {str(error)[:200]}") from error
 
 
 def public_key(key: Ed25519PublicKey) -> PublicKey:
@@ -119,6 +131,7 @@ def sign(evidence: Evidence, key: Ed25519PrivateKey, protected: Iterable[str] = 
     texts = [("a caller's id", caller) for caller in (evidence.contents.counts if evidence.contents else ())]
     if evidence.evaluation:
         texts += [("the profile", evidence.evaluation.profile), ("the revision", evidence.evaluation.revision)]
+    protected = tuple(protected)
     for place, text in texts:
         if shape := privacy.sensitive(text, protected):
             raise EvidenceError(f"no evidence was made: {place} holds what looks like {shape}")

@@ -54,14 +54,22 @@ def _setting(variable: str, name: str, create: bool) -> str:
     if value := os.environ.get(variable, "").strip():
         return value
     file = path() / name
-    if not file.exists():
-        if not create:
-            raise InputError(f"{variable} is not set, and {path()} holds no {name}")
-        # Linked into place whole, so that commands which start at once all read the one that won.
-        with tempfile.NamedTemporaryFile("w", dir=made()) as draft, suppress(FileExistsError):
-            draft.write(secrets.token_urlsafe(32))
-            draft.flush()
-            os.link(draft.name, file)
-    if not (value := file.read_text().strip()):
+    try:
+        if not file.exists():
+            if not create:
+                raise InputError(f"{variable} is not set, and {path()} holds no {name}")
+            _generate(file)
+        value = file.read_text().strip()
+    except OSError as error:
+        raise InputError(f"{file} cannot be used: {error.strerror}. Set WORLDDOOR_HOME or {variable}.") from error
+    if not value:
         raise InputError(f"{file} is empty. Delete it to have a new one made, or set {variable}.")
     return value
+
+
+def _generate(file: Path) -> None:
+    """Linked into place whole, so that commands which start at once all read the one that won."""
+    with tempfile.NamedTemporaryFile("w", dir=made()) as draft, suppress(FileExistsError):
+        draft.write(secrets.token_urlsafe(32))
+        draft.flush()
+        os.link(draft.name, file)

@@ -13,7 +13,7 @@ from door.faults import Fault, Faults, Mode
 from door.routes import Route
 from sealing import documents
 from sealing.contract import Contract
-from sealing.documents import MANY, ONE, ONE_OR_MANY, Document, Json, Problem, unknown
+from sealing.documents import MANY, ONE, ONE_OR_MANY, Document, Json, Problem, RouteText, unknown
 
 TASK = "task"
 YEAR_SECONDS = 365 * 24 * 3600
@@ -26,7 +26,7 @@ Expect = Literal["committed", "not_committed", "attempted", "not_attempted", "re
 
 class FaultEntry(Document):
     tool: str | None = None
-    route: str | None = None
+    route: RouteText | None = None
     """In place of `tool`. It may be a route that is no tool."""
     caller: str | None = None
     """`agent`, `worker:<id>` or `actor:<id>`. Absent: the agent and its workers."""

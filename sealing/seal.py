@@ -44,11 +44,14 @@ def write(contract: Contract, folder: Path) -> str:
     files = build(contract)
     if not (folder / INDEX).exists() and (taken := [name for name in files if (folder / name).exists()]):
         raise InputError(f"{folder}: holds a {taken[0]} that is no seal's. Seal into a folder of its own.")
-    folder.mkdir(parents=True, exist_ok=True)
-    if PERMISSIONS not in files and (folder / INDEX).exists():
-        (folder / PERMISSIONS).unlink(missing_ok=True)
-    for name, data in files.items():
-        (folder / name).write_bytes(data)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if PERMISSIONS not in files and (folder / INDEX).exists():
+            (folder / PERMISSIONS).unlink(missing_ok=True)
+        for name, data in files.items():
+            (folder / name).write_bytes(data)
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be written: {error.strerror}") from error
     return sha256(files[INDEX])
 
 
