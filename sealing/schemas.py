@@ -1,0 +1,40 @@
+"""The JSON Schemas under `schemas/`. Run `python -m sealing.schemas` in the checkout to write them again."""
+
+import json
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from sealing.attempts import BoundAttempt
+from sealing.contract import Contract
+from sealing.envelopes import Envelope
+from sealing.evidence import Evidence
+from sealing.manifest import Manifest
+from sealing.records import Row
+from sealing.results import Result
+from sealing.scenario import Scenario
+
+_EDITED: dict[str, type[BaseModel]] = {"contract": Contract, "scenario": Scenario, "manifest": Manifest}
+_FROZEN: dict[str, type[BaseModel]] = {
+    "v1/envelope": Envelope,
+    "v1/attempt": BoundAttempt,
+    "v1/evidence": Evidence,
+    "v1/row": Row,
+    "v1/result": Result,
+}
+
+
+def generate() -> dict[str, str]:
+    """Each schema's text, by its path under `schemas/`."""
+    texts = {}
+    for name, model in (_EDITED | _FROZEN).items():
+        schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **model.model_json_schema()}
+        if name in _EDITED:
+            schema["properties"]["$schema"] = {"description": "For editors. Ignored.", "type": "string"}
+        texts[f"{name}.schema.json"] = json.dumps(schema, indent=2) + "\n"
+    return texts
+
+
+if __name__ == "__main__":
+    for name, text in generate().items():
+        Path("schemas", name).write_text(text)
