@@ -40,6 +40,7 @@ def test_later_sources_win_and_names_that_disagree_are_listed():
         {"body": b'{"id": 1, "id": 2}'},
         {"body": b'{"id": 1'},
         {"body": b"\xff\x00"},
+        {"body": b"<id>1</id>", "content_type": "text/xml"},
         {"body": b'[{"id": 1}]'},
         {"body": b'{"id": ' + b"[" * 10_000 + b"]" * 10_000 + b"}"},
         {"body": b'{"id": 1}', "whole": False},

@@ -89,6 +89,11 @@ def test_a_header_that_would_change_what_the_world_gets_is_refused_for_anyone(ca
     assert decide(caller, "GET /orders/1043", headers).code is Code.NOT_PERMITTED
 
 
+@pytest.mark.parametrize("header", [(b"content-length", b"10"), (b"upgrade", b"h2c"), (b"x-name", "café".encode())])
+def test_an_ordinary_header_passes(header):
+    assert decide("worker:lookup", "GET /orders/1043", [header]) is None
+
+
 def test_the_first_reason_that_applies_decides():
     call = {"caller": None, "line": "PUT /orders/update", "excess": TOO_LARGE, "rules": EVALUATION}
     mends = [{}, {"line": "POST /orders/update"}, {"excess": None}, {"caller": "worker:lookup"}, {"caller": "agent"}]

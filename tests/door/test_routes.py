@@ -38,6 +38,7 @@ def test_a_bad_route_is_rejected_with_its_cause(text, cause):
         ("GET /a/{x}", "POST /a/{x}", False),
         ("GET /a/{x}", "GET /a/b", False),
         ("GET /a", "GET /a/", False),
+        ("GET /a", "GET /aa", False),
     ],
 )
 def test_routes_tie_when_nothing_prefers_one_for_some_request(one, other, tie):

@@ -1,6 +1,6 @@
 import pytest
 
-from sealing.addresses import Address
+from sealing.addresses import Address, check_headers
 
 
 @pytest.mark.parametrize(
@@ -32,3 +32,19 @@ def test_a_url_is_split_into_where_to_connect_and_a_base_path(url, address):
 def test_a_url_that_clients_could_read_differently_is_rejected(url, cause):
     with pytest.raises(ValueError, match=cause):
         Address.parse(url)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "cause"),
+    [
+        ("Bearer open-sesame", "", "one word"),
+        ("Content-Length", "open-sesame", "the door's own"),
+        ("X-Worlddoor-Caller", "open-sesame", "the door's own"),
+        ("X-Key", "open-sesame\r\nHost: other", "a control character"),
+    ],
+)
+def test_a_bad_header_of_a_world_is_rejected_without_repeating_its_secret(name, value, cause):
+    with pytest.raises(ValueError, match=cause) as caught:
+        check_headers({"Authorization": "Bearer fine", name: value})
+
+    assert "open-sesame" not in str(caught.value)

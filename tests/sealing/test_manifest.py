@@ -106,3 +106,16 @@ def test_a_worlds_own_copy_passes_the_same_checks(load, problems, changes, url, 
     [line] = problems(load(changes).own_copies, url, named)
 
     assert problem in line
+
+
+@pytest.mark.parametrize(("environment", "causes"), [("development", 1), ("production", 2)])
+def test_a_short_secret_is_listed_with_the_manifests_own_causes(
+    tmp_path, monkeypatch, contract, problems, environment, causes
+):
+    monkeypatch.setenv("WORLDDOOR_EVALUATION_SECRET", "short")
+    (tmp_path / "manifest.json").write_text(json.dumps(MANIFEST | {"environment": environment}))
+
+    lines = problems(manifests.load_for_evaluation, tmp_path / "manifest.json", contract)
+
+    assert len(lines) == causes
+    assert "is too short" in lines[-1]
