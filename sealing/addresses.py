@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 from urllib.parse import urlsplit
@@ -39,3 +40,14 @@ class Address:
             return self.host == "localhost" or ipaddress.ip_address(self.host).is_loopback
         except ValueError:
             return False
+
+
+def check_headers(headers: Mapping[str, str]) -> None:
+    """Of those that go to a world with each call. Raises ValueError, which never repeats a value."""
+    for name, value in headers.items():
+        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
+            raise ValueError("a header's name is one word, as in `Authorization: Bearer ...`")
+        if name.lower() in ("content-length", "transfer-encoding") or name.lower().startswith("x-worlddoor-"):
+            raise ValueError(f"the header {name} is the door's own to set")
+        if not value.isprintable():
+            raise ValueError(f"the header {name} has a control character in its value")

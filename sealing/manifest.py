@@ -8,7 +8,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from pydantic import Field
 
 from door import __version__, values
-from sealing import documents, privacy
+from sealing import documents, home, privacy
 from sealing.addresses import Address
 from sealing.canonical import digest
 from sealing.contract import Contract
@@ -91,6 +91,19 @@ class Manifest(Document):
 
 def load(path: Path, contract: Contract) -> Manifest:
     return documents.validate(Manifest, documents.read(path), path, lambda manifest: _problems(manifest, contract))
+
+
+def load_for_evaluation(path: Path, contract: Contract) -> Manifest:
+    """As `load`, with the evaluation secret checked too, so that one error has every cause."""
+    try:
+        home.evaluation_secret()
+    except InputError as no_secret:
+        try:
+            load(path, contract)
+        except InputError as error:
+            raise InputError(*error.problems, *no_secret.problems) from error
+        raise
+    return load(path, contract)
 
 
 def _problems(manifest: Manifest, contract: Contract) -> Iterator[Problem]:

@@ -93,3 +93,16 @@ class PublicKey(Record):
     algorithm: str = "ed25519"
     public_key: str
     """PEM."""
+
+
+class Health(Record):
+    status: str = "ok"
+    version: str
+    seal_digest: str
+    manifest_digest: str | None
+
+
+class HookAnswer(Record):
+    status: int
+    result: Any
+    """The answer, if it is JSON."""

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -14,6 +15,7 @@ from door.routes import Route
 from sealing import documents
 from sealing.contract import Contract
 from sealing.documents import MANY, ONE, ONE_OR_MANY, Document, Json, Problem, RouteText, unknown
+from sealing.errors import InputError
 
 TASK = "task"
 YEAR_SECONDS = 365 * 24 * 3600
@@ -124,6 +126,13 @@ class Scenario(Document):
                     " refuse it. Check what the coordinator says instead."
                 )
         return found
+
+
+def read(path: Path) -> dict[str, Any]:
+    """A scenario's keys, not yet checked. One with no name takes its file's."""
+    if not isinstance(data := documents.read(path), dict):
+        raise InputError(f"{path}: should be a table of keys and values")
+    return {"name": path.stem, **data}
 
 
 def validate(data: Any, contract: Contract, source: object = "scenario") -> Scenario:

@@ -1,0 +1,6 @@
+"""Run by `proxy.store.database.migrate`, inside its transaction and under its lock."""
+
+from alembic import context
+
+context.configure(connection=context.config.attributes["connection"], version_table_schema="worlddoor")
+context.run_migrations()

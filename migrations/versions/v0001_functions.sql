@@ -1,0 +1,176 @@
+CREATE FUNCTION worlddoor.refuse_change() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE 'row % of the action log is settled, and is never changed again', OLD.id;
+END $$;
+
+CREATE TRIGGER settled_once BEFORE UPDATE ON worlddoor.action_log
+FOR EACH ROW WHEN (OLD.outcome <> 'pending') EXECUTE FUNCTION worlddoor.refuse_change();
+
+
+-- What a sidecar needs to know of a world to forward its calls. Checks stay out: they are the evaluator's.
+CREATE FUNCTION worlddoor.view(world_id text) RETURNS jsonb LANGUAGE sql STABLE AS $$
+    SELECT to_jsonb(w) || jsonb_build_object(
+        'seal_digest', t.seal_digest,
+        'scenario', coalesce(t.scenario - 'checks' - 'input', '{}'))
+    FROM worlddoor.worlds w LEFT JOIN worlddoor.trials t ON t.id = w.trial_id
+    WHERE w.id = view.world_id
+$$;
+
+
+-- Count one call against the faults that match it, and return the first whose turn has come.
+CREATE FUNCTION worlddoor.count_call(trial text, positions integer[]) RETURNS worlddoor.faults LANGUAGE sql AS $$
+    UPDATE worlddoor.faults SET calls = calls + 1 WHERE trial_id = trial AND position = ANY (positions);
+
+    UPDATE worlddoor.faults SET applied = true
+    WHERE trial_id = trial AND position = (
+        SELECT min(position) FROM worlddoor.faults
+        WHERE trial_id = trial AND position = ANY (positions) AND (on_call IS NULL OR calls = ANY (on_call)))
+    RETURNING *;
+$$;
+
+
+-- Decide one call by the database's clock, and write its row. The sidecar has made the parts of the decision that
+-- need no state: `screened` comes ahead of the trial's state, and `judged` after it. If the sidecar knew an older
+-- revision of the world, nothing is written and the answer is the world as it is now.
+CREATE FUNCTION worlddoor.admit(sidecar jsonb, world_id text, call jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
+DECLARE
+    moment  timestamptz := clock_timestamp();
+    here    record;
+    trial   text;
+    refusal jsonb;
+    notice  jsonb := call -> 'notice';
+    fault   worlddoor.faults;
+    row_id  bigint;
+BEGIN
+    SELECT w.name, w.revision, t.id AS trial_id, d.at AS deadline,
+           t.status = 'open' AND moment < coalesce(t.expires_at, 'infinity') AS open,
+           t.seal_digest = sidecar ->> 'seal_digest'
+               AND t.manifest_digest IS NOT DISTINCT FROM sidecar ->> 'manifest_digest' AS same_seal
+    INTO here
+    FROM worlddoor.worlds w
+    LEFT JOIN worlddoor.trials t ON t.id = w.trial_id
+    LEFT JOIN worlddoor.deadlines d ON d.trial_id = t.id AND d.worker_id = call ->> 'worker_id'
+    WHERE w.id = admit.world_id;
+
+    IF call ? 'revision' AND here.revision IS DISTINCT FROM call ->> 'revision' THEN
+        RETURN jsonb_build_object('view', worlddoor.view(world_id));
+    END IF;
+    trial := CASE WHEN here.open THEN here.trial_id END;
+
+    IF call ? 'screened' OR call ->> 'caller' = 'harness' THEN
+        refusal := call -> 'screened';
+    ELSIF trial IS NULL THEN
+        refusal := '{"code": "no_active_trial", "status": 403, "detail": "the world has no open trial"}';
+    ELSIF NOT here.same_seal THEN
+        refusal := '{"code": "no_active_trial", "status": 403,
+                     "detail": "the open trial was started under another seal or manifest"}';
+        notice := '{"code": "seal_changed", "detail": "a sidecar with another seal or manifest refused a call"}';
+    ELSIF here.deadline <= moment THEN
+        refusal := jsonb_build_object('code', 'deadline_passed', 'status', 403, 'detail', concat_ws(
+            '; ', (call ->> 'worker_id') || ' is past its action deadline', call #>> '{judged,detail}'));
+    ELSIF call ? 'judged' THEN
+        refusal := call -> 'judged';
+    ELSIF call ? 'faults' THEN
+        fault := worlddoor.count_call(trial, ARRAY(SELECT jsonb_array_elements_text(call -> 'faults')::integer));
+    END IF;
+
+    INSERT INTO worlddoor.action_log (
+        at, world, trial_id, caller, worker_id, actor_id, parent_id, method, path, query, route, agent_tool, arguments,
+        argument_conflicts, flags, traceparent, request_body, outcome, refusal_code, refusal, fault, status)
+    SELECT moment, here.name, trial, c.*, decode(call ->> 'request_body', 'base64'),
+           CASE WHEN refusal IS NOT NULL THEN 'refused' WHEN NOT fault.reaches_world THEN 'faulted' ELSE 'pending' END,
+           refusal ->> 'code', refusal ->> 'detail', fault.mode,
+           CASE WHEN NOT fault.reaches_world THEN fault.status ELSE (refusal ->> 'status')::integer END
+    FROM jsonb_to_record(call) AS c (
+        caller text, worker_id text, actor_id text, parent_id bigint, method text, path text, query text, route text,
+        agent_tool text, arguments jsonb, argument_conflicts text[], flags text[], traceparent text)
+    RETURNING id INTO row_id;
+
+    IF call ? 'step' THEN
+        UPDATE worlddoor.actor_steps SET action_id = row_id
+        WHERE trial_id = trial AND position = (call ->> 'step')::integer;
+    END IF;
+    IF notice IS NOT NULL THEN
+        -- A call of no world could have been meant for any trial that is open.
+        INSERT INTO worlddoor.notices (trial_id, code, detail)
+        SELECT t.id, notice ->> 'code', notice ->> 'detail' FROM worlddoor.trials t
+        WHERE t.scope = sidecar ->> 'scope' AND t.frozen_at IS NULL AND t.status = 'open'
+          AND (t.id = trial OR admit.world_id IS NULL)
+        ON CONFLICT DO NOTHING;
+    END IF;
+    RETURN jsonb_build_object('id', row_id, 'trial_id', trial, 'refusal', refusal, 'fault', fault.position);
+END $$;
+
+
+-- Write how a call ended, and claim the actor steps that it sets off. Null if its trial has frozen the row.
+CREATE FUNCTION worlddoor.settle(ending jsonb) RETURNS jsonb LANGUAGE plpgsql AS $$
+DECLARE
+    row_id  bigint := ending ->> 'id';
+    trial   text;
+    claimed jsonb;
+BEGIN
+    UPDATE worlddoor.action_log a
+    SET outcome = e.outcome, status = e.status, world_status = e.world_status, served_by = e.served_by,
+        duration_ms = e.duration_ms, result = e.result, flags = a.flags || e.flags,
+        response_body = decode(e.response_body, 'base64')
+    FROM jsonb_to_record(ending) AS e (
+        outcome text, status integer, world_status integer, served_by text, duration_ms double precision,
+        result jsonb, flags text[], response_body text)
+    -- `|| ''` keeps the planner off the index of pending rows, which it takes to be empty and would read whole.
+    WHERE a.id = row_id AND a.outcome || '' = 'pending'
+    RETURNING a.trial_id INTO trial;
+
+    IF NOT FOUND THEN
+        RETURN NULL;
+    ELSIF ending ? 'steps' THEN
+        WITH step AS (
+            UPDATE worlddoor.actor_steps SET parent_id = row_id
+            WHERE trial_id = trial AND parent_id IS NULL AND ending -> 'steps' @> to_jsonb(position)
+            RETURNING position)
+        SELECT jsonb_agg(position ORDER BY position) INTO claimed FROM step;
+    END IF;
+    RETURN coalesce(claimed, '[]');
+END $$;
+
+
+-- Admit and settle a batch of calls in one commit, and answer each entry in order.
+--
+-- Whatever changes a trial holds its world's row lock, as this does. So no call is admitted across a close, faults
+-- count exactly, and one trial's rows commit in the order of their ids.
+CREATE FUNCTION worlddoor.record(sidecar jsonb, world_ids text[], entries jsonb) RETURNS SETOF jsonb LANGUAGE plpgsql
+-- Plans are cached while the tables are still small, when reading them whole looks cheapest.
+SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    bare  text;
+    entry jsonb;
+BEGIN
+    IF 'default' = ANY (world_ids) THEN
+        SELECT id INTO bare FROM worlddoor.worlds WHERE scope = sidecar ->> 'scope' AND name = 'default';
+    END IF;
+    PERFORM FROM worlddoor.worlds WHERE id = ANY (world_ids || bare) ORDER BY id FOR NO KEY UPDATE;
+
+    FOR entry IN SELECT jsonb_array_elements(entries) LOOP
+        RETURN NEXT CASE
+            WHEN entry ? 'id' THEN worlddoor.settle(entry)
+            WHEN entry ->> 'world' = 'default' THEN worlddoor.admit(sidecar, bare, entry)
+            ELSE worlddoor.admit(sidecar, entry ->> 'world', entry)
+        END;
+    END LOOP;
+END $$;
+
+
+-- A sidecar's word that every call which reached it before `up_to` has a row, apart from these losses.
+CREATE FUNCTION worlddoor.vouch(sidecar_id integer, sidecar_scope text, up_to timestamptz, losses jsonb)
+RETURNS void LANGUAGE sql AS $$
+    INSERT INTO worlddoor.notices (trial_id, code, detail)
+    SELECT t.id, 'log_incomplete', 'a call could not be logged: ' || loss.cause
+    FROM jsonb_to_recordset(losses) AS loss (world text, cause text, first timestamptz, last timestamptz)
+    JOIN worlddoor.trials t ON loss.world IS NULL OR loss.world = t.world_id
+                               OR (loss.world = 'default' AND t.world = 'default')
+    WHERE t.scope = sidecar_scope AND t.frozen_at IS NULL
+      AND t.started_at <= loss.last AND loss.first <= coalesce(t.ended_at, 'infinity')
+    ON CONFLICT DO NOTHING;
+
+    INSERT INTO worlddoor.sidecars (id, scope, started_at, vouched_at) VALUES (sidecar_id, sidecar_scope, up_to, up_to)
+    ON CONFLICT (id) DO UPDATE SET vouched_at = greatest(sidecars.vouched_at, up_to), gone_at = NULL;
+$$;

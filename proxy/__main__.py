@@ -1,0 +1,27 @@
+"""A run's own sidecar, as `worlddoor.running.sidecar` starts it: `python -m proxy SEAL [MANIFEST]`.
+
+It prints one line of JSON, where it listens or why it cannot, and stops when its standard input closes.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+from proxy.server import Ready, serve
+from proxy.setup import Options
+from sealing.errors import WorlddoorError
+
+
+def _announce(ready: Ready) -> None:
+    print(json.dumps({"url": ready.control_url, "folders": list(map(str, ready.database_folders))}), flush=True)
+
+
+def main(seal: str, manifest: str | None = None) -> None:
+    options = Options(Path(seal), evaluation=Path(manifest) if manifest else None, port=0, control_port=0, private=True)
+    try:
+        serve(options, _announce, lifeline=sys.stdin.fileno())
+    except (WorlddoorError, OSError) as error:
+        print(json.dumps({"error": str(error)}), flush=True)
+
+
+main(*sys.argv[1:])

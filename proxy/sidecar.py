@@ -1,0 +1,121 @@
+"""One process of a sidecar: its parts, and their life on the event loop."""
+
+import asyncio
+import gc
+import socket
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AsyncExitStack, contextmanager, suppress
+from signal import SIGINT, SIGTERM
+
+import uvicorn
+from anyio import to_thread
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from proxy import protocol
+from proxy.control import Control
+from proxy.gate import Gate
+from proxy.listener import Listener
+from proxy.metrics import Metrics
+from proxy.setup import Setup
+from proxy.store import endings
+from proxy.store.database import Database
+from proxy.store.presence import Presence
+from proxy.store.recorder import Recorder
+from proxy.transport import Transport
+from sealing.errors import UnavailableError
+
+DRAIN_SECONDS = 30
+BACKLOG = 4096
+# Longer than clients keep an idle connection, so that it is never the door that closes one under a call.
+_IDLE_SECONDS = 120
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """uvicorn's own would raise the signal again as it returns, before this process has vouched and left."""
+        loop = asyncio.get_running_loop()
+        for signal in (SIGINT, SIGTERM):
+            loop.add_signal_handler(signal, self.handle_exit, signal, None)
+        yield
+
+
+async def run(
+    setup: Setup,
+    database: Database,
+    sockets: tuple[socket.socket, socket.socket],
+    public_url: str,
+    lifeline: int | None,
+    on_ready: Callable[[], None],
+) -> None:
+    """Serve the data and the control socket until a signal comes, or the pipe `lifeline` closes. Then drain."""
+    metrics = Metrics()
+    async with AsyncExitStack() as stack:
+        recorder = Recorder(database, setup.identity, metrics.committed)
+        presence = Presence(database, setup.identity.scope, lambda: recorder.lag)
+        stack.push_async_callback(presence.leave)
+        stack.push_async_callback(recorder.close)
+        transport = await stack.enter_async_context(Transport(setup.limits.world_seconds))
+        gate = Gate(setup, recorder, presence, transport, metrics)
+        mcp = None
+        if setup.contract.mcp:
+            from proxy.mcp import Mcp  # the SDK takes over a second to import
+
+            mcp = Mcp(setup, gate)
+            await stack.enter_async_context(mcp.running())
+        await presence.vouch()
+        for chore in (presence.attend(), _reap(database)):
+            stack.push_async_callback(_cancel, asyncio.create_task(chore))
+
+        control = Control(setup, database, gate, metrics, public_url).app()
+        app = _by_port(sockets[1].getsockname()[1], control, Listener(setup, gate, mcp))
+        server = _Server(_config(app, setup))
+        if lifeline is not None:
+            asyncio.get_running_loop().add_reader(lifeline, _on_hangup, server, lifeline)
+        # What has been made so far lives as long as the process, and need not be searched for cycles again.
+        gc.freeze()
+        gc.set_threshold(20_000)
+        on_ready()  # the sockets listen already, and hold whoever comes until the server takes them up
+        await server.serve(list(sockets))
+
+
+def _config(app: ASGIApp, setup: Setup) -> uvicorn.Config:
+    return uvicorn.Config(
+        app,
+        interface="asgi3",
+        http=protocol.bounded(setup.limits.request_seconds),
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,  # it would print tokens
+        proxy_headers=False,
+        server_header=False,
+        date_header=False,
+        backlog=BACKLOG,
+        timeout_keep_alive=_IDLE_SECONDS,
+        timeout_graceful_shutdown=1 if setup.options.private else DRAIN_SECONDS,
+    )
+
+
+def _by_port(control_port: int, control: ASGIApp, data: ASGIApp) -> ASGIApp:
+    def app(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+        return (control if scope["server"][1] == control_port else data)(scope, receive, send)
+
+    return app
+
+
+def _on_hangup(server: uvicorn.Server, lifeline: int) -> None:
+    asyncio.get_running_loop().remove_reader(lifeline)
+    server.should_exit = True
+
+
+async def _reap(database: Database) -> None:
+    while True:
+        await asyncio.sleep(1)
+        with suppress(UnavailableError):
+            await to_thread.run_sync(endings.reap, database, abandon_on_cancel=True)
+
+
+async def _cancel(task: asyncio.Task[None]) -> None:
+    task.cancel()
+    await asyncio.wait([task])

@@ -1,0 +1,102 @@
+"""Reads the action log, as the JSON rows that the control API, `log` and evidence all share."""
+
+import base64
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Row, func, select, text
+
+from door.outcomes import Outcome
+from proxy.store.database import Database, NotFoundError
+from proxy.store.schema import action_log, trials
+from sealing import records
+
+_PAGE = 200
+_POLL_SECONDS = 0.2
+_LONGEST_WAIT_SECONDS = 60
+# Only the columns of the format, so that a later version's new column changes no digest.
+_COLUMNS = [action_log.c[name] for name in records.Row.model_fields]
+_WRITERS = text("""
+    SELECT virtualtransaction FROM pg_locks
+    WHERE mode = 'RowExclusiveLock' AND relation = 'worlddoor.action_log'::regclass
+      AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+""")
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    trial_id: str | None = None
+    caller: str | None = None
+    outcome: str | None = None
+
+
+def read(database: Database, selection: Selection, *, after: int = 0) -> Iterator[dict[str, Any]]:
+    """Rows in the order of their ids, a page in memory at a time."""
+    return _pages(database, after, _conditions(selection))
+
+
+def follow(database: Database, selection: Selection) -> Iterator[dict[str, Any]]:
+    """Every row once, without end: when it has settled, or else when it has been pending for a minute."""
+    whose = _conditions(Selection(selection.trial_id, selection.caller))
+    seen, pending = 0, dict[int, float]()
+    while True:
+        horizon = _horizon(database)
+        again: list[ColumnElement[bool]] = [action_log.c.id.in_(list(pending))]
+        for after, conditions in ((0, again), (seen, [*whose, action_log.c.id <= horizon])):
+            for row in _pages(database, after, conditions):
+                since = pending.pop(row["id"], time.monotonic())
+                if row["outcome"] == Outcome.PENDING and time.monotonic() - since < _LONGEST_WAIT_SECONDS:
+                    pending[row["id"]] = since
+                elif selection.outcome in (None, row["outcome"]):
+                    yield row
+        seen = max(seen, horizon)
+        time.sleep(_POLL_SECONDS)
+
+
+def check_trial(database: Database, trial_id: str | None) -> None:
+    """A mistyped id must not read as a trial with no calls."""
+    with database.transaction() as connection:
+        if trial_id is not None and not connection.scalar(select(trials.c.id).where(trials.c.id == trial_id)):
+            raise NotFoundError(f'no trial has the id "{trial_id}"')
+
+
+def _horizon(database: Database) -> int:
+    """An id below which no row is still to commit: the highest now, once the writers of the moment have finished."""
+    with database.transaction() as connection:
+        highest = connection.scalar(select(func.max(action_log.c.id))) or 0
+        writers = _writers(connection)
+    while writers:
+        time.sleep(0.01)
+        with database.transaction() as connection:
+            writers &= _writers(connection)
+    return highest
+
+
+def _writers(connection: Connection) -> set[str]:
+    return set(connection.scalars(_WRITERS))
+
+
+def _conditions(selection: Selection) -> list[ColumnElement[bool]]:
+    wanted = {"trial_id": selection.trial_id, "caller": selection.caller, "outcome": selection.outcome}
+    return [action_log.c[column] == value for column, value in wanted.items() if value is not None]
+
+
+def _pages(database: Database, after: int, conditions: list[ColumnElement[bool]]) -> Iterator[dict[str, Any]]:
+    query = select(*_COLUMNS).where(*conditions).order_by(action_log.c.id).limit(_PAGE)
+    while True:
+        with database.transaction() as connection:
+            page = connection.execute(query.where(action_log.c.id > after)).all()
+        yield from map(_as_json, page)
+        if len(page) < _PAGE:
+            return
+        after = page[-1].id
+
+
+def _as_json(row: Row[Any]) -> dict[str, Any]:
+    fields = row._asdict()
+    for name in ("request_body", "response_body"):
+        if fields[name] is not None:
+            fields[name] = base64.b64encode(fields[name]).decode()
+    return fields | {"at": records.timestamp(row.at)}

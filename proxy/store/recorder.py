@@ -1,0 +1,97 @@
+"""Commits rows for the event loop. Whatever comes in during one commit shares the next."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import orjson
+
+from proxy.store.database import Database
+from proxy.store.link import PATIENCE_SECONDS, Link, StatementError
+from proxy.store.worlds import Identity
+from sealing.errors import UnavailableError
+
+_RECORD = "SELECT worlddoor.record(%s::jsonb, %s::text[], %s::jsonb)"
+_MOST_ENTRIES = 512
+_MOST_BYTES = 4 * 1024 * 1024
+
+
+@dataclass(slots=True)
+class _Waiting:
+    world: str | None
+    entry: bytes
+    since: float
+    answer: asyncio.Future[Any]
+
+
+class Recorder:
+    def __init__(self, database: Database, identity: Identity, on_commit: Callable[[float], None]) -> None:
+        self._link = Link(database)
+        self._sidecar = orjson.dumps(asdict(identity)).decode()
+        self._on_commit = on_commit
+        self._queue: deque[_Waiting] = deque()
+        self._writer: asyncio.Task[None] | None = None
+
+    def record(self, world: str | None, entry: dict[str, Any]) -> asyncio.Future[Any]:
+        """What the SQL function `record` answers to an entry, once that is committed. Else UnavailableError."""
+        answer = asyncio.get_running_loop().create_future()
+        self._queue.append(_Waiting(world, orjson.dumps(entry), time.monotonic(), answer))
+        if self._writer is None:
+            self._writer = asyncio.create_task(self._drain())
+        return answer
+
+    @property
+    def lag(self) -> float:
+        """How long the oldest entry that has no answer yet has waited."""
+        return time.monotonic() - self._queue[0].since if self._queue else 0
+
+    async def close(self) -> None:
+        if self._writer:
+            await self._writer
+        await self._link.close()
+
+    async def _drain(self) -> None:
+        try:
+            while self._queue:
+                batch = self._next_batch()
+                await self._write(batch)
+                # Let the callers act on their answers first, so that a loss is known before `lag` stops covering it.
+                await asyncio.sleep(0)
+                for _ in batch:
+                    self._queue.popleft()
+        finally:
+            self._writer = None
+
+    def _next_batch(self) -> list[_Waiting]:
+        batch, size = [], 0
+        for waiting in self._queue:
+            batch.append(waiting)
+            size += len(waiting.entry)
+            if len(batch) == _MOST_ENTRIES or size >= _MOST_BYTES:
+                break
+        return batch
+
+    async def _write(self, batch: list[_Waiting]) -> None:
+        # World ids are ours, and need no quoting.
+        worlds = "{" + ",".join({waiting.world for waiting in batch if waiting.world}) + "}"
+        entries = (b"[" + b",".join([waiting.entry for waiting in batch]) + b"]").decode()
+        began = time.monotonic()
+        try:
+            patience = batch[0].since + PATIENCE_SECONDS - began
+            answers = await self._link.fetch(_RECORD, (self._sidecar, worlds, entries), patience)
+        except UnavailableError as error:
+            if isinstance(error, StatementError) and (half := len(batch) // 2):
+                # Halve the batch until the row that cannot be stored stands alone.
+                await self._write(batch[:half])
+                await self._write(batch[half:])
+            for waiting in batch:
+                if not waiting.answer.done():
+                    waiting.answer.set_exception(UnavailableError(str(error)))
+        else:
+            self._on_commit(time.monotonic() - began)
+            for waiting, answer in zip(batch, answers, strict=True):
+                if not waiting.answer.done():
+                    waiting.answer.set_result(answer)

@@ -1,0 +1,173 @@
+"""The tables, as the migrations leave them."""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    DateTime,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+    func,
+    text,
+)
+from sqlalchemy.dialects.postgresql import ARRAY, JSONB
+
+REVISION = "0001"
+
+metadata = MetaData(schema="worlddoor")
+
+Instant = DateTime(timezone=True)
+# Not now(), which stands still while a transaction waits for a lock.
+clock = func.clock_timestamp(type_=Instant)
+
+
+def _of_trial() -> Column[Any]:
+    return Column("trial_id", ForeignKey("trials.id", ondelete="CASCADE"), primary_key=True)
+
+
+worlds = Table(
+    "worlds",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("scope", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("url", Text),
+    Column("headers", Text),  # encrypted
+    Column("operations", JSONB, nullable=False),
+    Column("trial_id", Text),  # the latest that occupied it
+    Column("had_started", Boolean, nullable=False),
+    Column("revision", Text, nullable=False),  # new with every change, so that a sidecar's copy cannot go stale
+    UniqueConstraint("scope", "name"),
+)
+
+trials = Table(
+    "trials",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("project", Text, nullable=False),
+    Column("scope", Text, nullable=False),
+    Column("world_id", Text, nullable=False),
+    Column("world", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("standing", Boolean, nullable=False),
+    Column("scenario", JSONB, nullable=False),
+    Column("scenario_digest", Text, nullable=False),
+    Column("seal_digest", Text, nullable=False),
+    Column("manifest_digest", Text),
+    Column("dispatch_id", Text),
+    Column("evaluation", JSONB),
+    Column("evidence", JSONB),  # once a result has been posted
+    Column("created_at", Instant, nullable=False),
+    Column("started_at", Instant),
+    Column("expires_at", Instant),
+    Column("ended_at", Instant),
+    Column("frozen_at", Instant),
+    Index("trials_by_age", "project", "created_at"),
+    Index("trials_unfrozen", "scope", postgresql_where=text("frozen_at IS NULL")),
+)
+
+deadlines = Table(
+    "deadlines",
+    metadata,
+    _of_trial(),
+    Column("worker_id", Text, primary_key=True),
+    Column("at", Instant, nullable=False),
+)
+
+faults = Table(
+    "faults",
+    metadata,
+    _of_trial(),
+    Column("position", Integer, primary_key=True),
+    Column("label", Text, nullable=False),
+    Column("mode", Text, nullable=False),
+    Column("reaches_world", Boolean, nullable=False),
+    Column("status", Integer, nullable=False),
+    Column("on_call", ARRAY(BigInteger)),
+    Column("calls", BigInteger, nullable=False),
+    Column("applied", Boolean, nullable=False),
+)
+
+actor_steps = Table(
+    "actor_steps",
+    metadata,
+    _of_trial(),
+    Column("position", Integer, primary_key=True),
+    Column("label", Text, nullable=False),
+    Column("parent_id", BigInteger),  # the call that set it off
+    Column("action_id", BigInteger),  # its own call
+)
+
+notices = Table(
+    "notices",
+    metadata,
+    _of_trial(),
+    Column("code", Text, primary_key=True),
+    Column("position", Integer, primary_key=True, server_default="0"),  # of the fault, step or check that it is about
+    Column("detail", Text, nullable=False),
+)
+
+sidecars = Table(
+    "sidecars",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("scope", Text, nullable=False),
+    Column("started_at", Instant, nullable=False),
+    Column("vouched_at", Instant, nullable=False),
+    Column("gone_at", Instant),
+)
+
+attempts = Table(
+    "attempts",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("trial_id", Text, nullable=False),  # no foreign key: an attempt is remembered after its trial is pruned
+    Column("consumed_at", Instant, nullable=False),
+)
+
+action_log = Table(
+    "action_log",
+    metadata,
+    Column("id", BigInteger, primary_key=True),
+    Column("at", Instant, nullable=False),
+    Column("duration_ms", Double),
+    Column("world", Text),
+    Column("trial_id", Text),
+    Column("caller", Text),
+    Column("worker_id", Text),
+    Column("actor_id", Text),
+    Column("parent_id", BigInteger),
+    Column("method", Text, nullable=False),
+    Column("path", Text, nullable=False),
+    Column("query", Text, nullable=False),
+    Column("route", Text),
+    Column("agent_tool", Text),
+    Column("arguments", JSONB, nullable=False),
+    Column("argument_conflicts", ARRAY(Text), nullable=False),
+    Column("outcome", Text, nullable=False),
+    Column("refusal_code", Text),
+    Column("refusal", Text),
+    Column("fault", Text),
+    Column("status", Integer),
+    Column("world_status", Integer),
+    Column("served_by", Text),
+    Column("result", JSONB),
+    Column("flags", ARRAY(Text), nullable=False),
+    Column("traceparent", Text),
+    Column("request_body", LargeBinary),
+    Column("response_body", LargeBinary),
+    Index("action_log_by_trial", "trial_id", "id"),
+    Index("action_log_pending", "trial_id", postgresql_where=text("outcome = 'pending'")),
+)
+
+# Spelled out, since a prepared statement can use a partial index only if its condition is no parameter.
+is_pending = action_log.c.outcome == text("'pending'")

@@ -1,0 +1,239 @@
+"""Trials, from their making to the evidence of their result. `endings` has how they end."""
+
+from datetime import datetime, timedelta
+from typing import Any
+from uuid import uuid4
+
+from sqlalchemy import Connection, Row, Text, bindparam, func, select, update
+from sqlalchemy.dialects.postgresql import aggregate_order_by, insert
+
+from door.outcomes import NoticeCode, Status
+from proxy.store import endings, presence, worlds
+from proxy.store.database import ConflictError, Database, NotFoundError
+from proxy.store.schema import actor_steps, attempts, clock, deadlines, faults, notices, trials
+from proxy.store.worlds import DEFAULT, Identity, Location
+from sealing.attempts import opaque_id
+from sealing.canonical import digest
+from sealing.errors import EvidenceError
+from sealing.evidence import Evaluation
+from sealing.scenario import Scenario
+from sealing.seal import Seal
+
+LONGEST_WAIT = timedelta(minutes=5)
+"""For a waiting trial to be admitted."""
+
+_STANDING = Scenario(name="standing")
+_notice = func.json_build_object("code", notices.c.code, "detail", notices.c.detail)
+_own_deadline = deadlines.c.trial_id == trials.c.id
+_TRIALS = select(
+    trials,
+    clock.label("now"),
+    (endings.occupies & endings.lapsed).label("lapsed"),
+    select(func.json_agg(aggregate_order_by(_notice, notices.c.code, notices.c.position)))
+    .where(notices.c.trial_id == trials.c.id)
+    .label("notices"),
+    select(func.json_object_agg(deadlines.c.worker_id, deadlines.c.at)).where(_own_deadline).label("deadlines"),
+    select(func.array_agg(aggregate_order_by(deadlines.c.worker_id, deadlines.c.worker_id)))
+    .where(_own_deadline, deadlines.c.at <= func.least(clock, trials.c.ended_at))
+    .label("late_workers"),
+).where(trials.c.project == bindparam("project", type_=Text))
+_TRIAL = _TRIALS.where(trials.c.id == bindparam("trial"))
+
+
+class Trials:
+    """A project's trials, each returned as its row with its notices and deadlines."""
+
+    def __init__(self, database: Database, identity: Identity, seal: Seal) -> None:
+        self._database, self._identity, self._seal = database, identity, seal
+
+    def get(self, trial_id: str) -> Row[Any]:
+        with self._database.transaction() as connection:
+            return self._current(connection, trial_id)
+
+    def latest(self, world: str | None, limit: int) -> list[Row[Any]]:
+        query = _TRIALS.where(trials.c.world == world) if world else _TRIALS
+        with self._database.transaction() as connection:
+            query = query.order_by(trials.c.created_at.desc()).limit(limit)
+            found = connection.execute(query, {"project": self._identity.project}).all()
+        return [self.get(trial.id) if trial.lapsed else trial for trial in found]
+
+    def start(self, world_name: str, scenario: Scenario | None) -> Row[Any]:
+        """Start a trial in place of the standing one. With no scenario, go back to a standing trial."""
+        with self._database.transaction() as connection:
+            world = worlds.find(connection, self._identity.scope, world_name, lock=True)
+            if world.url is None and self._identity.manifest_digest is None:
+                raise ConflictError(
+                    f'the world "{world_name}" was made in evaluation mode, and this sidecar is not in it'
+                )
+            if (occupant := self._occupant(connection, world)) and not occupant.standing:
+                raise ConflictError(
+                    f'trial {occupant.id} is {occupant.status} in "{world_name}". Close or cancel it first.'
+                )
+            return self._current(connection, self._create(connection, world, scenario))
+
+    def register_default(self, location: Location) -> str:
+        """What `serve` does at its start. Returns the world's id."""
+        with self._database.transaction() as connection:
+            worlds.create(connection, self._identity.scope, DEFAULT, location, replace=True)
+            world = worlds.find(connection, self._identity.scope, DEFAULT, lock=True)
+            occupant = self._occupant(connection, world)
+            if occupant and not self._is_ours(occupant):
+                endings.end(connection, occupant.id, Status.CANCELLED)
+                endings.note(connection, occupant.id, NoticeCode.SEAL_CHANGED, "the door restarted on another seal")
+                self._create(connection, world, None)
+            elif not occupant and not world.had_started:
+                self._create(connection, world, None)
+            return str(world.id)
+
+    def admit(self, trial_id: str, evaluation: Evaluation) -> Row[Any]:
+        """Consume a checked attempt, and open the trial that waits for it."""
+        with self._database.transaction() as connection:
+            endings.lock(connection, trial_id)
+            attempt = insert(attempts).values(id=evaluation.attempt_id, trial_id=trial_id, consumed_at=clock)
+            if not connection.scalar(attempt.on_conflict_do_nothing().returning(attempts.c.id)):
+                raise ConflictError(f"{evaluation.attempt_id} has been used already")
+            trial = self._current(connection, trial_id)
+            if trial.status != Status.WAITING or not self._is_ours(trial):
+                raise ConflictError(f"trial {trial_id} is {trial.status}, and not waiting under this seal and manifest")
+            scenario = Scenario.model_validate(trial.scenario)
+            now = self._open(connection, trial_id, scenario)
+            left = (datetime.fromisoformat(evaluation.expires_at) - now).total_seconds()
+            if left <= 0:
+                raise EvidenceError(f"the attempt expired at {evaluation.expires_at}")
+            if left < scenario.timeout_seconds:
+                timeout = f"the scenario's timeout of {scenario.timeout_seconds:g} s"
+                raise EvidenceError(f"the attempt expires in {left:.0f} s, which is shorter than {timeout}")
+            connection.execute(update(trials).where(trials.c.id == trial_id).values(evaluation=evaluation.model_dump()))
+            return self._current(connection, trial_id)
+
+    def expire_worker(self, trial_id: str, worker_id: str) -> Row[Any]:
+        with self._database.transaction() as connection:
+            endings.lock(connection, trial_id)
+            if (status := self._current(connection, trial_id).status) != Status.OPEN:
+                raise ConflictError(f"trial {trial_id} is {status}, not open")
+            deadline = insert(deadlines).values(trial_id=trial_id, worker_id=worker_id, at=clock)
+            sooner = {"at": func.least(deadlines.c.at, deadline.excluded.at)}
+            connection.execute(deadline.on_conflict_do_update(index_elements=["trial_id", "worker_id"], set_=sooner))
+            return self._current(connection, trial_id)
+
+    def finish(self, trial_id: str, status: Status) -> Row[Any]:
+        """End a trial and freeze it. Safe to repeat."""
+        with self._database.transaction() as connection:
+            self._read(connection, trial_id)
+            if endings.end(connection, trial_id, status) and (problem := self._seal.lists.problem()):
+                endings.note(connection, trial_id, NoticeCode.SEAL_UNREADABLE, problem)
+        endings.freeze(self._database, trial_id)
+        return self.get(trial_id)
+
+    def frozen(self, trial_id: str) -> Row[Any]:
+        """A trial that has ended, once its rows are final."""
+        trial = self.get(trial_id)
+        if trial.ended_at is None:
+            raise ConflictError(f"trial {trial_id} is still {trial.status}. Close it first.")
+        return trial if trial.frozen_at else self.finish(trial_id, Status(trial.status))
+
+    def keep_evidence(self, trial_id: str, evidence: dict[str, Any]) -> None:
+        with self._database.transaction() as connection:
+            first = update(trials).where(trials.c.id == trial_id, trials.c.evidence.is_(None))
+            if not connection.execute(first.values(evidence=evidence)).rowcount:
+                raise ConflictError(f"trial {trial_id} has its result already")
+
+    def remove_world(self, name: str, status: Status) -> str:
+        """End a world's tokens for good, and its trial with this status. Returns the world's id."""
+        with self._database.transaction() as connection:
+            world = worlds.find(connection, self._identity.scope, name, lock=True)
+            ended = world.trial_id and endings.end(connection, world.trial_id, status)
+            worlds.remove(connection, world.id)
+        if ended:
+            endings.freeze(self._database, world.trial_id)
+        return str(world.id)
+
+    def _read(self, connection: Connection, trial_id: str) -> Row[Any]:
+        if trial := connection.execute(_TRIAL, {"project": self._identity.project, "trial": trial_id}).first():
+            return trial
+        raise NotFoundError(f'no trial has the id "{trial_id}"')
+
+    def _current(self, connection: Connection, trial_id: str) -> Row[Any]:
+        trial = self._read(connection, trial_id)
+        if trial.lapsed:
+            endings.end(connection, trial_id, Status.EXPIRED)
+            return self._read(connection, trial_id)
+        return trial
+
+    def _occupant(self, connection: Connection, world: Row[Any]) -> Row[Any] | None:
+        try:
+            trial = self._current(connection, world.trial_id) if world.trial_id else None
+        except NotFoundError:
+            return None  # pruned
+        return trial if trial and trial.ended_at is None else None
+
+    def _is_ours(self, trial: Row[Any]) -> bool:
+        return bool(
+            (trial.seal_digest, trial.manifest_digest) == (self._identity.seal_digest, self._identity.manifest_digest)
+        )
+
+    def _create(self, connection: Connection, world: Row[Any], given: Scenario | None) -> str:
+        scenario, trial_id, identity = given or _STANDING, str(uuid4()), self._identity
+        missing = self._seal.unenforced(deadlines=bool(scenario.budgets(self._seal.contract)))
+        row = insert(trials).values(
+            id=trial_id,
+            project=identity.project,
+            scope=identity.scope,
+            world_id=world.id,
+            world=world.name,
+            standing=given is None,
+            scenario=scenario.document(),
+            scenario_digest=digest(scenario.document()),
+            seal_digest=identity.seal_digest,
+            manifest_digest=identity.manifest_digest,
+            created_at=clock,
+        )
+        if missing:
+            connection.execute(row.values(status=Status.HELD.value, ended_at=clock, frozen_at=clock))
+            detail = f"the trial relies on {' and '.join(missing)}, which the seal lacks. Seal the contract again."
+            endings.note(connection, trial_id, NoticeCode.WORKER_LIMITS_NOT_ENFORCED, detail)
+            return trial_id
+
+        if world.trial_id:
+            endings.end(connection, world.trial_id, Status.CLOSED)
+        dispatch_id = opaque_id("dispatch") if identity.manifest_digest else None
+        connection.execute(
+            row.values(status=Status.WAITING.value, dispatch_id=dispatch_id, expires_at=clock + LONGEST_WAIT)
+        )
+        worlds.occupy(connection, world.id, trial_id, standing=given is None)
+        self._stage(connection, trial_id, scenario)
+        if dispatch_id is None:
+            self._open(connection, trial_id, given)
+        return trial_id
+
+    def _stage(self, connection: Connection, trial_id: str, scenario: Scenario) -> None:
+        """Write down what the scenario will make happen, where every replica counts it alike."""
+        contract = self._seal.contract
+        for position, entry in enumerate(scenario.faults):
+            fault = entry.fault(contract)
+            counter = {
+                "label": f"faults[{position}], {fault.mode} on {entry.tool or entry.route},",
+                "mode": fault.mode.value,
+                "reaches_world": fault.mode.reaches_world,
+                "status": int(fault.status),
+                "on_call": [entry.on_call] if isinstance(entry.on_call, int) else entry.on_call,
+            }
+            connection.execute(insert(faults), counter | {"trial_id": trial_id, "position": position})
+        for position, step in enumerate(scenario.actor_steps):
+            label = f"actor_steps[{position}], {step.tool} by {step.actor} on {step.on_tool},"
+            connection.execute(insert(actor_steps), {"trial_id": trial_id, "position": position, "label": label})
+        for position, warning in enumerate(scenario.warnings(contract)):
+            endings.note(connection, trial_id, NoticeCode.CHECK_NEEDS_LATE_WORKER, warning, position)
+
+    def _open(self, connection: Connection, trial_id: str, scenario: Scenario | None) -> datetime:
+        """Start the trial's clock, in the transaction that writes its deadlines. A standing trial has no limits."""
+        presence.mark_gone(connection, self._identity.scope)
+        now: datetime = connection.execute(select(clock)).scalar_one()
+        expires_at = now + timedelta(seconds=scenario.timeout_seconds) if scenario else None
+        opening = update(trials).where(trials.c.id == trial_id)
+        connection.execute(opening.values(status=Status.OPEN.value, started_at=now, expires_at=expires_at))
+        budgets = scenario.budgets(self._seal.contract) if scenario else {}
+        for worker_id, seconds in budgets.items():
+            deadline = {"trial_id": trial_id, "worker_id": worker_id, "at": now + timedelta(seconds=seconds)}
+            connection.execute(insert(deadlines), deadline)
+        return now
