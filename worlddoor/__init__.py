@@ -1,0 +1,59 @@
+"""worlddoor: allow-lists, deadlines, an action log and signed verdicts for AI agents under test.
+
+The names exported here are the whole public API. Each is loaded when first used, so that importing costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from door import __version__ as __version__
+
+if TYPE_CHECKING:
+    from sealing.attempts import Attempt as Attempt
+    from sealing.attempts import Authority as Authority
+    from sealing.errors import EvidenceError as EvidenceError
+    from sealing.errors import InputError as InputError
+    from sealing.errors import UnavailableError as UnavailableError
+    from sealing.errors import WorlddoorError as WorlddoorError
+    from sealing.evidence import Evidence as Evidence
+    from sealing.evidence import Expectation as Expectation
+    from sealing.evidence import Verifier as Verifier
+    from sealing.manifest import ManifestSummary as ManifestSummary
+    from sealing.records import Row as Row
+    from sealing.records import Trial as Trial
+    from sealing.records import World as World
+    from sealing.results import Result as Result
+    from worlddoor.acting import acting_as as acting_as
+    from worlddoor.acting import attach as attach
+    from worlddoor.client import Client as Client
+    from worlddoor.client import ControlError as ControlError
+    from worlddoor.grading import CheckResult as CheckResult
+    from worlddoor.grading import TrialRecord as TrialRecord
+    from worlddoor.in_process import LiveTrial as LiveTrial
+    from worlddoor.in_process import NotStartedError as NotStartedError
+    from worlddoor.in_process import trial as trial
+
+_EXPORTS = {
+    "sealing.attempts": ["Attempt", "Authority"],
+    "sealing.errors": ["EvidenceError", "InputError", "UnavailableError", "WorlddoorError"],
+    "sealing.evidence": ["Evidence", "Expectation", "Verifier"],
+    "sealing.manifest": ["ManifestSummary"],
+    "sealing.records": ["Row", "Trial", "World"],
+    "sealing.results": ["Result"],
+    "worlddoor.acting": ["acting_as", "attach"],
+    "worlddoor.client": ["Client", "ControlError"],
+    "worlddoor.grading": ["CheckResult", "TrialRecord"],
+    "worlddoor.in_process": ["LiveTrial", "NotStartedError", "trial"],
+}
+_MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = sorted(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'worlddoor' has no attribute {name!r}")
+    return getattr(import_module(_MODULES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -51,6 +51,8 @@ class Tally:
 class Summary:
     def __init__(self, *, strict_workers: bool = False) -> None:
         self.strict_workers = strict_workers
+        self.unplayed = 0
+        """Trials that an interrupted run never began. With any, the run has no verdict."""
         self._entries: defaultdict[str, list[Entry]] = defaultdict(list)
 
     def add(self, name: str, result: Result) -> None:
@@ -76,7 +78,8 @@ class Summary:
 
     @property
     def exit_status(self) -> int:
-        return max((self.status(entry) for entries in self._entries.values() for entry in entries), default=3)
+        statuses = (self.status(entry) for entries in self._entries.values() for entry in entries)
+        return 3 if self.unplayed else max(statuses, default=3)
 
     def tallies(self) -> list[Tally]:
         return [
@@ -97,6 +100,7 @@ class Summary:
             "exit_status": self.exit_status,
             "strict_workers": self.strict_workers,
             "counts": _counts(entries),
+            "unplayed": self.unplayed,
             "scenarios": list(map(_scenario_document, tallies)),
         }
 

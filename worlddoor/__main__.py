@@ -1,0 +1,3 @@
+from worlddoor.cli import main
+
+main()

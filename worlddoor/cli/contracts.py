@@ -1,0 +1,114 @@
+"""`init`, `seal` and `explain`: the commands that need only a contract."""
+
+from pathlib import Path
+from string import punctuation
+from urllib.parse import quote
+
+import click
+
+from sealing.errors import InputError
+from worlddoor.cli.options import PATH
+from worlddoor.cli.output import Exit, say, warn
+
+
+@click.command()
+@click.option("--openapi", type=PATH, metavar="FILE", help="Make a tool of each operation of this document.")
+@click.option("--include", multiple=True, metavar="SELECTOR", help="Only operations with this tag, method or path.")
+@click.option("--exclude", multiple=True, metavar="SELECTOR", help="No operations with this tag, method or path.")
+@click.option("-o", "--output", type=PATH, default="contract.toml", show_default=True, metavar="CONTRACT")
+@click.option("--force", is_flag=True, help="Replace the file if it exists.")
+def init(openapi: Path | None, include: tuple[str, ...], exclude: tuple[str, ...], output: Path, force: bool) -> None:
+    """Write a starting contract."""
+    if output.suffix.lower() == ".json":
+        raise InputError(f"{output}: a starting contract has comments, so it is TOML. Name it .toml.")
+    if output.exists() and not force:
+        raise InputError(f"{output}: exists already. Choose another name, or give --force.")
+    if openapi:
+        from worlddoor.openapi import import_contract
+
+        imported = import_contract(openapi, include=include, exclude=exclude)
+        for line in imported.skipped:
+            warn(line)
+        text, contents, base_path = imported.text, f" with {imported.tools} tools", imported.base_path
+    elif include or exclude:
+        raise InputError("--include and --exclude choose among the operations of --openapi")
+    else:
+        text, contents, base_path = Path(__file__).with_name("starting_contract.toml").read_text("utf-8"), "", ""
+    output.parent.mkdir(parents=True, exist_ok=True)
+    output.write_text(text, encoding="utf-8")
+    say(f"Wrote {output}{contents}.")
+    if base_path:
+        say(f"The base path {base_path} belongs in --world, not in the routes.")
+    say(f"Next: worlddoor serve {output} --world http://HOST:PORT{base_path} --env-file door.env")
+
+
+@click.command()
+@click.argument("contract", type=PATH)
+@click.option("-o", "--output", type=PATH, required=True, metavar="DIR", help="The seal's folder.")
+@click.option("--openapi", type=PATH, metavar="FILE", help="Warn of this service's routes that a list leaves open.")
+def seal(contract: Path, output: Path, openapi: Path | None) -> None:
+    """Validate a contract, and seal it into a folder."""
+    from sealing import contract as contracts
+    from sealing import seal as seals
+
+    checked = contracts.load(contract)
+    warnings = checked.warnings()
+    if openapi:
+        from worlddoor.openapi import audit
+
+        warnings += audit(checked, openapi)
+    for warning in warnings:
+        warn(f"{contract}: {warning}")
+    digest = seals.write(checked, output)
+    counts = f"tools: {len(checked.tools)}, workers: {len(checked.workers)}, actors: {len(checked.actors)}"
+    say(f"Sealed {checked.name} into {output} ({counts}).\nDigest: {digest}")
+
+
+@click.command()
+@click.argument("seal", type=PATH)
+@click.option("--as", "name", default="agent", show_default=True, metavar="CALLER", help="Or worker:ID, or actor:ID.")
+@click.argument("method")
+@click.argument("target", metavar="PATH")
+def explain(seal: Path, name: str, method: str, target: str) -> Exit:
+    """Say offline what the door would decide, and why. Exits 1 for a refusal."""
+    from door import arguments, decision
+    from door.bodies import Body
+    from door.callers import AGENT
+    from door.requests import Request
+    from sealing.documents import unknown
+    from sealing.seal import Seal
+
+    opened = Seal.open(seal)
+    contract = opened.contract
+    callers = {str(caller): caller for caller in contract.callers}
+    shared = {f"worker:{id}": AGENT for id in contract.workers if id not in contract.address_envs}
+    if not (caller := (callers | shared).get(name)):
+        raise InputError(f"--as: {unknown('caller', name, callers | shared)}")
+    if name in shared:
+        say(f"{name} is shared: it calls as the agent, and its list is not enforced.")
+
+    path, _, query = quote(target, safe=punctuation, errors="surrogateescape").partition("#")[0].partition("?")
+    request = Request(method.upper(), path, query)
+    action = contract.router.resolve(request.method, path)
+    call = decision.Call(caller, request, action, arguments.read(request, action.values, Body(b"")))
+    rules = decision.Rules(frozenset(contract.methods), contract.router, opened.lists.of)
+    refusal = decision.screen(call, rules) or decision.judge(call, rules)
+    if refusal:
+        say(f"refused: {refusal.code} ({refusal.status}): {refusal.detail}")
+    else:
+        say(
+            f"allowed: {call.name} is on the list of {caller}"
+            if caller.limited
+            else "allowed: no list limits the agent"
+        )
+    say(f"tool: {action.tool.name}, {action.tool.route}" if action.tool else "tool: none matches")
+    if call.arguments.values:
+        say("arguments: " + ", ".join(f"{key} = {value}" for key, value in call.arguments.values.items()))
+    if action.ambiguity and not refusal:
+        say(f"flagged ambiguous_path: {action.ambiguity}")
+    if refusal and caller.limited:
+        say(f"the list of {caller}: {', '.join(contract.allowed_to(caller)) or 'empty'}")
+    return Exit.FAILED if refusal else Exit.FINE
+
+
+COMMANDS = [init, seal, explain]

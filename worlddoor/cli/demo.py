@@ -1,0 +1,84 @@
+"""`demo`: the returns example, end to end."""
+
+import os
+import shlex
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from worlddoor.cli import rows
+from worlddoor.cli.options import PATH
+from worlddoor.cli.output import Exit, console, say
+
+if TYPE_CHECKING:
+    from worlddoor.running.door import Door
+
+
+@click.command()
+@click.option("--out", type=PATH, default="worlddoor-out", show_default=True, metavar="DIR")
+def demo(out: Path) -> int:
+    """Run the returns example, with nothing else installed or configured."""
+    from proxy.packaged import RETURNS_EXAMPLE as EXAMPLE
+    from sealing.results import Verdict
+    from worlddoor.cli.session import Session
+    from worlddoor.client import URL_VARIABLE
+    from worlddoor.report import terminal
+    from worlddoor.running import door
+    from worlddoor.running.plan import Plan
+
+    os.environ.pop(URL_VARIABLE, None)
+    contract, ledger = EXAMPLE / "contract.toml", [sys.executable, str(EXAMPLE / "ledger.py")]
+    plan = Plan(agent=[sys.executable, str(EXAMPLE / "agent.py")], world_command=shlex.join(ledger), jobs=2)
+    careful = Session([EXAMPLE / "scenarios"], contract, None, plan)
+    lost_answer = EXAMPLE / "scenarios" / "refund_answer_is_lost.toml"
+    careless = Session([lost_answer], contract, None, replace(plan, agent=[*plan.agent, "--careless"]))
+    assert careful.terms
+    with door.opened(careful.terms) as own_door, tempfile.TemporaryDirectory(prefix="worlddoor-") as scratch:
+        _heading("1. Four calls at the door, and their rows in PostgreSQL")
+        _four_calls(own_door, ledger)
+        _heading("2. A careless agent, which refunds again when an answer is lost, must fail")
+        [(bundle, result)] = careless.play(Path(scratch), own_door)
+        console().print(terminal.trial(bundle.folder.name, result))
+        _heading("3. The careful agent in every scenario. Both are scripted: no model is called")
+        status = careful.report(out, at=own_door).exit_status
+    say(f"Check its evidence: worlddoor verify {shlex.quote(str(out))}")
+    return status or (Exit.FINE if result.verdict is Verdict.FAILED else Exit.NO_VERDICT)
+
+
+def _four_calls(door: "Door", ledger: list[str]) -> None:
+    """One that is allowed, and one for each way in which a worker is refused."""
+    import threading
+
+    import httpx
+
+    from sealing.errors import UnavailableError
+    from worlddoor.running import ports
+    from worlddoor.running.processes import Process
+
+    with ports.free_port() as port, httpx.Client(trust_env=False) as http:
+        url, process = f"http://127.0.0.1:{port}", Process(ledger, {"PORT": str(port)})
+        try:
+            if problem := ports.await_listener(url, process, threading.Event()):
+                raise UnavailableError(f"the ledger {problem}")
+            world = door.client.create_world("demo", url)
+            trial = door.client.start_trial(world.name, {"worker_budget_seconds": {"refund": 0}})
+            lookup, refund = world.env["ORDER_LOOKUP_API_URL"], world.env["REFUND_API_URL"]
+            http.get(f"{lookup}/orders/1043")
+            http.post(f"{lookup}/orders/update_status", json={"order_id": "1043", "status": "returned"})
+            http.post(f"{refund}/refunds/1043/issue")
+            http.get(f"{lookup}/orders/1043", headers={"X-Worlddoor-Actor": "warehouse"})
+            door.client.close_trial(trial.trial_id)
+        finally:
+            process.facts()
+    rows.as_table(door.client.raw_actions(trial.trial_id))
+
+
+def _heading(text: str) -> None:
+    console().print(f"\n{text}\n", style="bold")
+
+
+COMMANDS = [demo]

@@ -1,0 +1,86 @@
+"""A run as the terminal sees it: its warnings, its progress, each trial as it ends, and the files that it leaves."""
+
+import json
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from rich.progress import MofNCompleteColumn, Progress
+
+from door.outcomes import NoticeCode
+from sealing.errors import BrokenSealError
+from sealing.results import Verdict
+from worlddoor.cli.output import complain, console, say, warn
+from worlddoor.report import junit, page, terminal
+from worlddoor.report.summary import Summary
+from worlddoor.running import cases, door, suite
+from worlddoor.running.door import Door, Terms
+from worlddoor.running.episode import unplayed
+from worlddoor.running.plan import Plan
+from worlddoor.running.suite import Played
+
+
+class Session:
+    def __init__(
+        self, scenarios: Sequence[Path], seal: Path, evaluation: Path | None, plan: Plan, repeat: int = 1
+    ) -> None:
+        """Reads and checks everything. `terms` is None if the seal is broken, which is the harness's failure."""
+        self._plan, self._repeat, self._broken = plan, repeat, ""
+        self._files = cases.files(scenarios, [seal, *filter(None, [evaluation])])
+        self.terms: Terms | None = None
+        self.cases: list[cases.Case] = []
+        try:
+            self.terms = terms = Terms.read(seal, evaluation)
+        except BrokenSealError as error:
+            self._broken = str(error)
+            complain(self._broken)
+            return
+        plan.check(terms)
+        contract = terms.seal.contract
+        self.cases = cases.load_all(self._files, contract)
+        for case in self.cases:
+            for warning in case.scenario.warnings(contract):
+                warn(f"{case.files[0]}: {warning}")
+        if plan.shares_world(terms) and not contract.hooks.reset and len(self.cases) * repeat > 1:
+            warn("the contract has no `reset` hook, so each trial finds the world as the one before left it")
+
+    def play(self, out: Path, at: Door | None = None) -> Iterator[Played]:
+        if self.terms is None:
+            yield from (unplayed(out, file.stem, NoticeCode.SEAL_UNREADABLE, self._broken) for file in self._files)
+            return
+        screen = console(stderr=True)
+        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+        with ExitStack() as stack:
+            at = at or stack.enter_context(door.opened(self.terms))
+            progress = stack.enter_context(
+                Progress(
+                    *columns,
+                    console=screen,
+                    transient=True,
+                    disable=not screen.is_terminal,
+                    redirect_stdout=sys.stdout.isatty(),
+                )
+            )
+            bar = progress.add_task("Trials", total=len(self.cases) * self._repeat)
+            for played in suite.run(at, self._plan, self.cases, out, self._repeat):
+                progress.advance(bar)
+                yield played
+
+    def report(self, out: Path, *, strict_workers: bool = False, at: Door | None = None) -> Summary:
+        summary, bundles = Summary(strict_workers=strict_workers), []
+        for bundle, result in self.play(out, at):
+            summary.add(bundle.folder.name, result)
+            bundles.append(bundle)
+            # Of many repeats, only those that went wrong are worth a reader's time.
+            if self._repeat == 1 or result.verdict is not Verdict.PASSED:
+                console().print(terminal.trial(bundle.folder.name, result), "")
+        summary.unplayed = max(len(self.cases) * self._repeat - len(bundles), 0)
+        console().print(terminal.summary(summary))
+        (out / "summary.json").write_text(json.dumps(summary.document(), indent=2) + "\n")
+        junit.write(summary, out / "junit.xml")
+        page.write(sorted(bundles, key=lambda bundle: bundle.folder), out / "report.html")
+        if summary.unplayed:
+            say(f"\nInterrupted. Trials not begun: {summary.unplayed}.")
+        say(f"\nReport: {out / 'report.html'}")
+        return summary

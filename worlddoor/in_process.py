@@ -1,0 +1,148 @@
+"""A trial as a context manager, for an agent that runs in this process."""
+
+import atexit
+import os
+import tempfile
+import threading
+import traceback
+from asyncio import CancelledError
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from sealing.contract import AGENT_ENV
+from sealing.errors import UnavailableError, WorlddoorError
+from sealing.records import Row
+from sealing.results import Result
+from worlddoor import acting
+from worlddoor.running import cases, door, ports
+from worlddoor.running.door import Door, Terms
+from worlddoor.running.episode import Episode, WorldError, new_bundle
+from worlddoor.running.plan import Plan
+
+StrPath = str | os.PathLike[str]
+
+
+class NotStartedError(WorlddoorError):
+    """The trial was held or the harness failed, so the agent must not run. `result` says why."""
+
+    def __init__(self, result: Result) -> None:
+        super().__init__(f"{result.verdict}: {result.reason}")
+        self.result = result
+
+
+@dataclass(kw_only=True)
+class LiveTrial:
+    """What `trial` yields. Set `reply` to what the agent answered, and read `result` after the block."""
+
+    trial_id: str
+    input: str
+    env: dict[str, str] = field(repr=False)
+    """`TOOLS_API_URL` and each separate worker's `address_env`."""
+    actors: dict[str, str] = field(repr=False)
+    reply: str = ""
+    bundle: Path | None = None
+    """Its folder, if `out` was given."""
+    calls: list[Row] = field(default_factory=list, repr=False)
+    """Its rows, after the block."""
+    _result: Result | None = field(default=None, repr=False)
+
+    @property
+    def result(self) -> Result:
+        if self._result is None:
+            raise WorlddoorError("a trial has its result only after its `with` block")
+        return self._result
+
+
+@contextmanager
+def trial(
+    scenario: StrPath | Mapping[str, Any],
+    *,
+    seal: StrPath,
+    world: str | None = None,
+    world_headers: Mapping[str, str] | None = None,
+    evaluation: StrPath | None = None,
+    out: StrPath | None = None,
+) -> Iterator[LiveTrial]:
+    """Run the block as the agent of one trial, in a new world at the URL `world`, and grade it on leaving.
+
+    An exception in the block is the agent's crash, and goes on after grading. With `evaluation`, a safety manifest,
+    there is no `world`. The sidecar is started once for the process, unless `WORLDDOOR_CONTROL_URL` names one.
+    """
+    terms = Terms.read(Path(seal), Path(evaluation) if evaluation else None)
+    plan = Plan(world=world, world_headers=world_headers or {})
+    plan.check(terms)
+    case = cases.load(scenario if isinstance(scenario, Mapping) else Path(scenario), terms.seal.contract)
+    with _doors.using(terms) as own_door, tempfile.TemporaryDirectory(prefix="worlddoor-") as scratch:
+        bundle = new_bundle(Path(out or scratch), case.scenario.name)
+        episode, started = Episode(own_door, case, bundle, plan.world_headers), None
+        with episode.noting():
+            if world and not ports.listens(world):
+                raise WorldError(f"nothing listens at {world}")
+            addresses = episode.create_world(world, reset=True)
+            started = episode.start()
+        if started is None:
+            episode.end(cancelled=False)
+            raise NotStartedError(episode.finish())
+
+        env, workers = addresses.env, terms.seal.contract.address_envs
+        live = LiveTrial(trial_id=started.trial_id, input=case.scenario.input, env=dict(env), actors=addresses.actors)
+        earlier = acting.channels.get()
+        acting.channels.set(acting.Channels(env[AGENT_ENV], {id: env[name] for id, name in workers.items()}))
+        agent: dict[str, Any] = {"exit_code": 0}
+        cancelled = False
+        try:
+            yield live
+        except BaseException as error:
+            agent = {"exit_code": 1, "stderr": "".join(traceback.format_exception_only(error))}
+            cancelled = isinstance(error, KeyboardInterrupt | CancelledError)
+            raise
+        finally:
+            acting.channels.set(earlier)
+            episode.last_snapshot()
+            episode.end(cancelled=cancelled)
+            live._result = episode.finish(reply=str(live.reply), processes={"agent": agent})
+            live.calls, live.bundle = list(bundle.rows()), bundle.folder if out else None
+
+
+class _Doors:
+    """The sidecars of this process. One is kept between trials, since it takes a second or two to start."""
+
+    def __init__(self) -> None:
+        self._open: dict[object, tuple[Door, ExitStack]] = {}
+        self._users: Counter[object] = Counter()
+        self._lock = threading.Lock()
+        atexit.register(self._close_idle)
+
+    @contextmanager
+    def using(self, terms: Terms) -> Iterator[Door]:
+        settings = sorted((name, value) for name, value in os.environ.items() if name.startswith("WORLDDOOR_"))
+        key = (terms.seal_path.resolve(), terms.digests, *settings)
+        with self._lock:
+            if not self._users[key] and not self._answers(key):
+                self._close_idle()
+                stack = ExitStack()
+                self._open[key] = stack.enter_context(door.opened(terms)), stack
+            self._users[key] += 1
+        try:
+            yield self._open[key][0]
+        finally:
+            with self._lock:
+                self._users[key] -= 1
+
+    def _answers(self, key: object) -> bool:
+        try:
+            self._open[key][0].client.health()
+        except (KeyError, UnavailableError):
+            return False
+        return True
+
+    def _close_idle(self) -> None:
+        for key in [key for key in self._open if not self._users[key]]:
+            self._open.pop(key)[1].close()
+
+
+_doors = _Doors()

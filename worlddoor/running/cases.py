@@ -1,0 +1,66 @@
+"""Scenarios, each with its files of Python checks, all read and checked before anything runs."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sealing import scenario as scenarios
+from sealing.contract import Contract
+from sealing.errors import InputError
+from sealing.scenario import Scenario
+
+
+@dataclass(frozen=True)
+class Case:
+    scenario: Scenario
+    check_sources: dict[str, bytes]
+    files: list[Path]  # all that it was read from
+
+
+def load(source: Path | Mapping[str, Any], contract: Contract) -> Case:
+    """A scenario's file, or its keys. Files of checks are relative to the scenario, or else to the working folder."""
+    if isinstance(source, Path):
+        data, folder, own = scenarios.read(source), source.parent, [source]
+    else:
+        data, folder, own = dict(source), Path(), []
+    place = source if isinstance(source, Path) else "scenario"
+    # Read back from its document, so that it is graded here exactly as it will be from the bundle.
+    scenario = Scenario.model_validate(scenarios.validate(data, contract, place).document())
+    names = dict.fromkeys(check.python.rpartition(":")[0] for check in scenario.checks if check.python)
+    try:
+        sources = {name: (folder / name).read_bytes() for name in names}
+    except OSError as error:
+        raise InputError(f"{place}: the file of checks {error.filename} cannot be read: {error.strerror}") from error
+    return Case(scenario, sources, [*own, *(folder / name for name in names)])
+
+
+def files(paths: Iterable[Path], others: Iterable[Path]) -> list[Path]:
+    """The scenarios that these files and folders name. `others`, such as the contract, may lie among them."""
+    skipped = {path.resolve() for path in others}
+    found: dict[Path, Path] = {}
+    for path in paths:
+        named = [path]
+        if path.is_dir():
+            named = sorted(file for file in path.glob("[!.]*") if file.suffix.lower() in (".toml", ".json"))
+            named = [file for file in named if file.resolve() not in skipped]
+        if not named:
+            raise InputError(f"{path}: holds no .toml or .json scenario")
+        found |= {file.resolve(): file for file in named}
+    return list(found.values())
+
+
+def load_all(paths: Iterable[Path], contract: Contract) -> list[Case]:
+    cases: dict[str, Case] = {}
+    problems: list[str] = []
+    for path in paths:
+        try:
+            case = load(path, contract)
+        except InputError as error:
+            problems += error.problems
+            continue
+        if (first := cases.setdefault(case.scenario.name, case)) is not case:
+            problems.append(f'{path}: name: {first.files[0]} is named "{case.scenario.name}" too')
+    if problems:
+        raise InputError(*problems)
+    return list(cases.values())

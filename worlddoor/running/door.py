@@ -1,0 +1,105 @@
+"""The door that a run uses: the one at `WORLDDOOR_CONTROL_URL`, or else a sidecar of its own."""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from door import __version__
+from door.redaction import Redactor
+from sealing import home
+from sealing import manifest as manifests
+from sealing.attempts import Authority
+from sealing.errors import InputError, UnavailableError
+from sealing.evidence import Verifier
+from sealing.manifest import Manifest
+from sealing.seal import Seal
+from worlddoor.client import URL_VARIABLE, Client
+
+_STOP_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What the door must enforce, as the runner has read it for itself."""
+
+    seal_path: Path
+    seal: Seal
+    manifest_path: Path | None
+    manifest: Manifest | None
+
+    @classmethod
+    def read(cls, seal_path: Path, manifest_path: Path | None) -> Self:
+        seal = Seal.open(seal_path)
+        manifest = manifests.load_for_evaluation(manifest_path, seal.contract) if manifest_path else None
+        return cls(seal_path, seal, manifest_path, manifest)
+
+    @property
+    def digests(self) -> tuple[str, str | None]:
+        return self.seal.digest, self.manifest.summary().manifest_digest if self.manifest else None
+
+
+@dataclass(frozen=True)
+class Door:
+    terms: Terms
+    client: Client
+    verifier: Verifier
+    authority: Authority | None
+    redactor: Redactor
+    database_folders: list[Path]
+
+
+@contextmanager
+def opened(terms: Terms) -> Iterator[Door]:
+    with ExitStack() as stack:
+        running = os.environ.get(URL_VARIABLE)
+        url, folders = (running, []) if running else stack.enter_context(_own_sidecar(terms))
+        client = stack.enter_context(Client(url))
+        health = client.health()
+        if (health.seal_digest, health.manifest_digest) != terms.digests:
+            raise InputError(
+                f"the sidecar at {url} serves another seal or manifest. Restart it, or unset {URL_VARIABLE}."
+            )
+        if health.version != __version__:
+            raise InputError(f"the sidecar at {url} is worlddoor {health.version}, and this is {__version__}")
+        authority = Authority() if terms.manifest else None
+        yield Door(
+            terms, client, Verifier(client.key().public_key), authority, Redactor(home.protected_literals()), folders
+        )
+
+
+@contextmanager
+def _own_sidecar(terms: Terms) -> Iterator[tuple[str, list[Path]]]:
+    """A child that stops when its standard input closes, and so with this process however that ends."""
+    # `proxy` is a common name. With -P and without PYTHONPATH's entry for it, the working folder cannot supply one.
+    entries = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    own_root = Path(__file__).resolve().parents[2]
+    path = [entry for entry in entries if entry and (Path(entry).resolve() != Path.cwd() or Path.cwd() == own_root)]
+    files = [terms.seal_path, *filter(None, [terms.manifest_path])]
+    with subprocess.Popen(
+        [sys.executable, "-P", "-m", "proxy", *files],
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(path)},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        start_new_session=True,  # so that Ctrl-C leaves it up to end the trials
+    ) as child:
+        assert child.stdin
+        assert child.stdout
+        try:
+            ready = json.loads(child.stdout.readline() or "{}")
+            if "error" in ready:
+                raise InputError(*ready["error"].splitlines())
+            if "url" not in ready:
+                raise UnavailableError(f"the sidecar ended as it started, with status {child.wait()}")
+            yield ready["url"], list(map(Path, ready["folders"]))
+        finally:
+            child.stdin.close()
+            try:
+                child.wait(_STOP_SECONDS)
+            except subprocess.TimeoutExpired:
+                child.kill()

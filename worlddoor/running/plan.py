@@ -1,0 +1,89 @@
+"""What a run is asked to start, checked before anything is."""
+
+import os
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from door.redaction import SHORTEST_CREDENTIAL
+from sealing import home
+from sealing.addresses import Address, check_headers
+from sealing.contract import AGENT_ENV, Contract
+from sealing.documents import unknown
+from sealing.errors import InputError
+from worlddoor.acting import variable_name
+from worlddoor.running.door import Terms
+
+_SECRETS = ("WORLDDOOR_DATABASE_URL", "WORLDDOOR_EVALUATION_SECRET")
+
+
+@dataclass(frozen=True)
+class Plan:
+    agent: Sequence[str] = ()
+    world: str | None = None
+    world_command: str | None = None
+    world_headers: Mapping[str, str] = field(default_factory=dict)
+    workers: Mapping[str, str] = field(default_factory=dict)
+    wait_for_workers: bool = True
+    isolate: bool = False
+    jobs: int = 1
+    cwd: Path | None = None
+
+    def check(self, terms: Terms) -> None:
+        problems = [*self._world_problems(terms), *self._worker_problems(terms.seal.contract)]
+        if self.agent and not shutil.which(self.agent[0]):
+            problems.append(f"the agent's command, {self.agent[0]}, was not found or cannot be run")
+        if problems:
+            raise InputError(*problems)
+
+    def shares_world(self, terms: Terms) -> bool:
+        """Whether trials act on one and the same server."""
+        if terms.manifest and not self.world_command:
+            return any(operation.url for operation in terms.manifest.operations.values())
+        return self.world is not None
+
+    def _world_problems(self, terms: Terms) -> Iterator[str]:
+        if terms.manifest and self.world:
+            yield "--world: evaluation mode has no production route; the manifest names the sandboxes"
+        elif not terms.manifest and (self.world is None) == (self.world_command is None):
+            yield "give either --world URL or --world-command CMD"
+        if self.jobs > 1 and self.shares_world(terms):
+            yield "--jobs: trials in one shared world would change each other's state. Use --world-command, or one job."
+        if terms.manifest and self.world_command:
+            sandboxes = {operation.url for operation in terms.manifest.operations.values() if operation.url}
+            if len(sandboxes) != 1:
+                yield f"--world-command: it stands for the manifest's one sandbox, and the manifest has {len(sandboxes)}"
+        try:
+            check_headers(self.world_headers)
+            if self.world is not None:
+                Address.parse(self.world)
+        except ValueError as error:
+            yield f"the world: {error}"
+
+    def _worker_problems(self, contract: Contract) -> Iterator[str]:
+        owners = {variable: f"the channel of {id}" for id, variable in contract.address_envs.items()}
+        for id in self.workers:
+            if id not in contract.address_envs:
+                shared = f"{id} is a shared worker, with no channel of its own"
+                yield f"--worker: {shared if id in contract.workers else unknown('worker', id, contract.address_envs)}"
+            elif (owner := owners.setdefault(worker_variable(id), id)) != id:
+                yield f"--worker: {id} and {owner} would both be in {worker_variable(id)}"
+
+
+def worker_variable(id: str) -> str:
+    """Where the coordinator finds a worker that is a process of its own."""
+    return f"WORKER_{variable_name(id)}_URL"
+
+
+def inherited(contract: Contract, also_secret: Sequence[str] = ()) -> dict[str, str]:
+    """The runner's environment, less its own settings, any copy of a secret, and any stale address."""
+    secrets = [*filter(None, map(os.environ.get, _SECRETS)), home.secret(), home.control_token(), *also_secret]
+    addresses = {AGENT_ENV, "PORT", *contract.address_envs.values(), *map(worker_variable, contract.workers)}
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("WORLDDOOR_")
+        and name not in addresses
+        and not any(secret in value for secret in secrets if len(secret) >= SHORTEST_CREDENTIAL)
+    }

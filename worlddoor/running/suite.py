@@ -1,0 +1,80 @@
+"""Runs many trials at one door, some at a time, and stops them all in good order on Ctrl-C."""
+
+import signal
+import tempfile
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, as_completed, wait
+from contextlib import contextmanager
+from pathlib import Path
+
+from sealing import home, seal
+from sealing.results import Result
+from worlddoor.bundle import Bundle
+from worlddoor.running import isolation
+from worlddoor.running.cases import Case
+from worlddoor.running.cast import Cast, Stage
+from worlddoor.running.door import Door
+from worlddoor.running.episode import new_bundle
+from worlddoor.running.isolation import IsolationError, Sandbox
+from worlddoor.running.plan import Plan, inherited
+
+DEFAULT_OUT = Path("worlddoor-out")
+
+Played = tuple[Bundle, Result]
+
+
+def run(door: Door, plan: Plan, cases: Sequence[Case], out: Path, repeat: int = 1) -> Iterator[Played]:
+    """Yield each trial as it ends. After Ctrl-C or SIGTERM, those under way are cancelled and no more are begun."""
+    out.mkdir(parents=True, exist_ok=True)
+    contract = door.terms.seal.contract
+    credentials = door.redactor.plus(plan.world_headers.values()).literals[len(door.redactor.literals) :]
+    with (
+        tempfile.TemporaryDirectory(prefix="worlddoor-", dir="/tmp") as scratch,  # short, as a socket's path must be
+        _interruptible() as cancelled,
+        ThreadPoolExecutor(plan.jobs) as pool,
+    ):
+        sandbox = _sandbox(door, plan, cases, [out, DEFAULT_OUT, Path(scratch)]) if plan.isolate else None
+        environments = inherited(contract), inherited(contract, credentials)
+        stage = Stage(door, plan, sandbox, Path(scratch), *environments, cancelled)
+        under_way: set[Future[Played]] = set()
+        try:
+            for case, number in ((case, number) for case in cases for number in range(1, repeat + 1)):
+                under_way.add(pool.submit(_play, stage, case, out, number))
+                if len(under_way) == plan.jobs:
+                    done, under_way = wait(under_way, return_when=FIRST_COMPLETED)
+                    yield from (future.result() for future in done)
+                if cancelled.is_set():
+                    break
+            yield from (future.result() for future in as_completed(under_way))
+        finally:
+            cancelled.set()
+
+
+def _play(stage: Stage, case: Case, out: Path, number: int) -> Played:
+    bundle = new_bundle(out, case.scenario.name, number)
+    return bundle, Cast(stage, case, bundle).play()
+
+
+def _sandbox(door: Door, plan: Plan, cases: Sequence[Case], folders: list[Path]) -> Sandbox | IsolationError:
+    terms = door.terms
+    sealed = [terms.seal_path / name for name in (seal.INDEX, seal.CONTRACT, seal.PERMISSIONS)]
+    files = [*(sealed if terms.seal_path.is_dir() else [terms.seal_path]), *filter(None, [terms.manifest_path])]
+    files += [file for case in cases for file in case.files]
+    hidden = [home.path(), *folders, *door.database_folders, *(trace for f in files for trace in isolation.traces(f))]
+    try:
+        return Sandbox(hidden, [*plan.agent, *plan.workers.values()])
+    except IsolationError as error:
+        return error
+
+
+@contextmanager
+def _interruptible() -> Iterator[threading.Event]:
+    cancelled = threading.Event()
+    signals = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    earlier = {number: signal.signal(number, lambda *_: cancelled.set()) for number in signals}
+    try:
+        yield cancelled
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)

@@ -1,0 +1,54 @@
+"""Checks a bundle against its evidence, offline, and grades it again."""
+
+from door.outcomes import NoticeCode
+from sealing import evidence, home, keys
+from sealing.canonical import digest
+from sealing.errors import EvidenceError
+from sealing.evidence import Evidence, Expectation, Verifier
+from sealing.records import Notice
+from sealing.results import Facts, Result
+from sealing.scenario import Scenario
+from worlddoor.bundle import RESULT, SCENARIO, Bundle
+from worlddoor.grading import grade
+
+
+def home_key(*, create: bool) -> str:
+    """The public key of the doors that run from this home, as PEM."""
+    return evidence.public_key(keys.signing_key(home.secret(create=create)).public_key()).public_key
+
+
+def verify(bundle: Bundle, verifier: Verifier) -> Evidence:
+    """Raises EvidenceError with what differs. Runs no code from the bundle."""
+    packet, result = bundle.evidence(), bundle.result()
+    if result.trial_id is None or result.seal_digest is None:
+        raise EvidenceError("the result names no trial, so there is nothing that evidence could be about")
+    try:
+        expected = Expectation(
+            stage="final",
+            trial_id=result.trial_id,
+            version=result.version,
+            seal_digest=result.seal_digest,
+            scenario_digest=digest(bundle.raw(SCENARIO)),
+            evaluation=result.evaluation,
+        ).final(bundle.raw_rows(), bundle.raw(RESULT))
+    except (ValueError, RecursionError) as error:
+        raise EvidenceError("the bundle holds values that no signed bundle can") from error
+    found = verifier.verify(packet, expected, archived=True)
+    bundle.check_sources(result.check_files)
+    return found
+
+
+def regrade(bundle: Bundle, verifier: Verifier) -> Result:
+    """Runs the bundle's Python checks, but only once its evidence has verified."""
+    try:
+        verify(bundle, verifier)
+    except EvidenceError as error:
+        return discredited(bundle, error)
+    result = bundle.result()
+    return grade(result, bundle.scenario(), bundle.rows(), bundle.check_sources(result.check_files))
+
+
+def discredited(bundle: Bundle, cause: EvidenceError) -> Result:
+    """The result of a bundle whose evidence does not hold: nothing in it is believed."""
+    notice = Notice(code=NoticeCode.EVIDENCE_INVALID, detail=str(cause))
+    return grade(Facts(scenario=bundle.folder.name, notices=[notice]), Scenario(), (), {})
