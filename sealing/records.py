@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, PlainSerializer
+from pydantic import AwareDatetime, BaseModel, ConfigDict, PlainSerializer
 
 from door.outcomes import Outcome, Status
 
@@ -13,11 +13,11 @@ def timestamp(moment: datetime) -> str:
     return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
-Moment = Annotated[datetime, PlainSerializer(timestamp, return_type=str, when_used="json")]
+Moment = Annotated[AwareDatetime, PlainSerializer(timestamp, return_type=str, when_used="json")]
 
 
 class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True, defer_build=True)
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True, defer_build=True, allow_inf_nan=False)
 
 
 class Notice(Record):

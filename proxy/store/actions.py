@@ -95,7 +95,7 @@ def _pages(database: Database, after: int, conditions: list[ColumnElement[bool]]
 
 
 def _as_json(row: Row[Any]) -> dict[str, Any]:
-    fields = row._asdict()
+    fields = dict(zip(records.Row.model_fields, row, strict=True))
     for name in ("request_body", "response_body"):
         if fields[name] is not None:
             fields[name] = base64.b64encode(fields[name]).decode()

@@ -53,7 +53,7 @@ class Plan:
         if terms.manifest and self.world_command:
             sandboxes = {operation.url for operation in terms.manifest.operations.values() if operation.url}
             if len(sandboxes) != 1:
-                yield f"--world-command: it stands for the manifest's one sandbox, and the manifest has {len(sandboxes)}"
+                yield f"--world-command: it stands for one sandbox, and the manifest has {len(sandboxes)}"
         try:
             check_headers(self.world_headers)
             if self.world is not None:
