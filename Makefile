@@ -1,0 +1,40 @@
+# Every target does its own set-up, in .venv, from the versions in constraints.txt.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python .venv --constraint constraints.txt
+
+.PHONY: demo test lint bench chaos constraints
+
+demo: .venv/product
+	$(BIN)/worlddoor demo
+
+test: .venv/tools
+	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
+
+lint: .venv/tools
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/tools
+	$(BIN)/python -m benchmarks $(ONLY)
+
+chaos: .venv/tools
+	$(BIN)/python -m tests.chaos --rounds 200
+
+constraints: $(BIN)/uv
+	$(BIN)/uv pip compile --quiet pyproject.toml --extra dev --universal --python-version 3.11 \
+		--no-header --no-annotate --output-file constraints.txt
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check uv
+
+.venv/product: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --compile-bytecode --editable .
+	touch $@
+
+.venv/tools: .venv/product
+	$(INSTALL) --editable '.[dev]'
+	touch $@

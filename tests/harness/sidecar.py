@@ -1,0 +1,117 @@
+"""A real `worlddoor serve`, and one world at it."""
+
+import os
+import re
+import secrets
+import signal
+import socket
+import subprocess
+import tempfile
+from contextlib import suppress
+from http.client import HTTPResponse
+from pathlib import Path
+
+import httpx
+
+from tests.harness.commands import WORLDDOOR
+from worlddoor import Client
+
+
+class Sidecar:
+    def __init__(self, seal, *arguments, env=None):
+        """Starts it on free ports. Entering waits for it, so that several can start at once."""
+        self._log = tempfile.NamedTemporaryFile("a+")  # noqa: SIM115
+        self.process = subprocess.Popen(
+            [*WORLDDOOR, "serve", str(seal), "--port", "0", "--control-port", "0", *map(str, arguments)],
+            env=os.environ | (env or {}),
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            text=True,
+            start_new_session=True,
+        )
+
+    def __enter__(self):
+        ready = re.fullmatch(r"The door is at (\S+), and its control API at (\S+)\.\n", self.process.stdout.readline())
+        assert ready, self.output()
+        self.url, self.control_url = ready.groups()
+        self.client = Client(self.control_url)
+        return self
+
+    def __exit__(self, *_):
+        self.client.close()
+        self.process.terminate()
+        try:
+            self.process.wait(40)
+        finally:
+            self.kill()
+            self.process.stdout.close()
+            self._log.close()
+
+    def kill(self):
+        if self.process.poll() is None:
+            with suppress(ProcessLookupError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.wait()
+
+    def output(self):
+        """Its standard error so far."""
+        return Path(self._log.name).read_text()
+
+
+class Door:
+    """A new world at a sidecar. Callers are named by their id, or `agent`."""
+
+    def __init__(self, sidecar, url, **options):
+        self.sidecar, self.client = sidecar, sidecar.client
+        self.world = self.client.create_world(f"w{secrets.token_hex(6)}", url, **options)
+        self.trial = None
+
+    def start(self, **scenario):
+        """Start a trial, in place of the one that is open."""
+        if self.trial:
+            self.close()
+        self.trial = self.client.start_trial(self.world.name, scenario)
+        return self.trial
+
+    def close(self):
+        return self.client.close_trial(self.trial.trial_id)
+
+    def log(self):
+        return list(self.client.actions(self.trial.trial_id))
+
+    def address(self, caller):
+        variable = "TOOLS_API_URL" if caller == "agent" else f"{caller.upper()}_API_URL"
+        return self.world.actors.get(caller) or self.world.env[variable]
+
+    def call(self, caller, method, target, **options):
+        return HTTP.request(method, self.address(caller) + target, **options)
+
+    def connect(self, caller):
+        """A socket to the door, and the caller's channel."""
+        url = httpx.URL(self.address(caller))
+        return socket.create_connection((url.host, url.port), timeout=30), url.raw_path.rstrip(b"/")
+
+    def raw(self, caller, method, target, headers=(), body=b""):
+        """A call with exactly these bytes as its target, which a client would tidy."""
+        connection, channel = self.connect(caller)
+        target = target if isinstance(target, bytes) else target.encode()
+        head = "".join(f"{name}: {value}\r\n" for name, value in [*headers, ("Content-Length", len(body))])
+        with connection:
+            line = b"%b %b%b HTTP/1.1\r\nHost: door\r\n" % (method.encode(), channel, target)
+            connection.sendall(line + head.encode() + b"\r\n" + body)
+            return read_answer(connection, method)
+
+
+def read_answer(connection, method="GET"):
+    with HTTPResponse(connection, method=method) as answer:
+        answer.begin()
+        return httpx.Response(answer.status, headers=answer.getheaders(), content=answer.read())
+
+
+class _Forgetful(httpx.Client):
+    """Shared by all tests, since a client is slow to make, so it must keep no cookie."""
+
+    cookies = property(lambda _: httpx.Cookies(), lambda *_: None)
+
+
+HTTP = _Forgetful(trust_env=False, timeout=30, limits=httpx.Limits(max_connections=None))
