@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from door.decision import Code
 from door.outcomes import Outcome
@@ -13,10 +13,13 @@ _BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60)
 
 
 @contextmanager
-def shared_between_processes() -> Iterator[None]:
+def kept(*, shared: bool) -> Iterator[None]:
     """Must come before the first `Metrics`, since prometheus_client reads the setting as it is imported."""
-    with tempfile.TemporaryDirectory(prefix="worlddoor-metrics-") as folder:
-        os.environ[_FOLDER] = folder
+    # One that was meant for another program would mix its figures with ours.
+    os.environ.pop(_FOLDER, None)
+    with ExitStack() as stack:
+        if shared:
+            os.environ[_FOLDER] = stack.enter_context(tempfile.TemporaryDirectory(prefix="worlddoor-metrics-"))
         yield
 
 

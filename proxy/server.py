@@ -39,7 +39,8 @@ class Ready:
 
 def serve(options: Options, on_ready: Callable[[Ready], None], lifeline: int | None = None) -> None:
     """Run until SIGTERM or SIGINT, or until the pipe `lifeline` closes."""
-    with ExitStack() as stack:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with ExitStack() as stack, suppress(KeyboardInterrupt):
         setup, database = _check(options, stack)
         logs.start(setup.redactor, quiet=options.private)
         data = stack.enter_context(_bind("--port", options.host, options.port))
@@ -60,10 +61,10 @@ def serve(options: Options, on_ready: Callable[[Ready], None], lifeline: int | N
             uvloop.run(sidecar.run(setup, database, (data, control), public_url, lifeline, announce))
 
         log.info("serving %s at %s, with control at %s", setup.contract.name, ready.data_url, ready.control_url)
+        stack.enter_context(metrics.kept(shared=options.processes > 1))
         if options.processes == 1:
             run(lifeline, lambda: on_ready(ready))
         else:
-            stack.enter_context(metrics.shared_between_processes())
             database.disconnect()
             _supervise(options.processes, run, lambda: on_ready(ready), (data, control))
         log.info("stopped")
@@ -124,19 +125,19 @@ def _supervise(
     def child() -> None:
         os.close(held)
         try:
-            run(lifeline, lambda: None)
-        except UnavailableError as error:
-            log.error("%s", error)
+            with suppress(KeyboardInterrupt):
+                run(lifeline, lambda: None)
+        except Exception as error:
+            log.error("%s", error, exc_info=not isinstance(error, UnavailableError))
 
     def fork() -> BaseProcess:
         process = multiprocessing.get_context("fork").Process(target=child)
         process.start()
         return process
 
-    children = [fork() for _ in range(count)]
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with suppress(KeyboardInterrupt):
+            children = [fork() for _ in range(count)]
             on_ready()
             while True:
                 multiprocessing.connection.wait([process.sentinel for process in children])
@@ -144,8 +145,11 @@ def _supervise(
                 log.warning("a process of the sidecar ended, and is being replaced")
                 children = [process if process.is_alive() else fork() for process in children]
     finally:
+        # A second signal must not stop the embedded database under children that are still draining.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.SIG_IGN)
         os.close(held)
         for listening in sockets:
             listening.close()
-        for process in children:
+        for process in multiprocessing.active_children():
             process.join()

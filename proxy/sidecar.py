@@ -34,10 +34,18 @@ class _Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         """uvicorn's own would raise the signal again as it returns, before this process has vouched and left."""
+        yield
+
+    def stop_on_signals(self, lifeline: int | None) -> None:
         loop = asyncio.get_running_loop()
         for signal in (SIGINT, SIGTERM):
             loop.add_signal_handler(signal, self.handle_exit, signal, None)
-        yield
+        if lifeline is not None:
+            loop.add_reader(lifeline, self._on_hangup, lifeline)
+
+    def _on_hangup(self, lifeline: int) -> None:
+        asyncio.get_running_loop().remove_reader(lifeline)
+        self.should_exit = True
 
 
 async def run(
@@ -63,15 +71,15 @@ async def run(
 
             mcp = Mcp(setup, gate)
             await stack.enter_async_context(mcp.running())
-        await presence.vouch()
-        for chore in (presence.attend(), _reap(database)):
-            stack.push_async_callback(_cancel, asyncio.create_task(chore))
 
         control = Control(setup, database, gate, metrics, public_url).app()
         app = _by_port(sockets[1].getsockname()[1], control, Listener(setup, gate, mcp))
         server = _Server(_config(app, setup))
-        if lifeline is not None:
-            asyncio.get_running_loop().add_reader(lifeline, _on_hangup, server, lifeline)
+        # In this order, since a process that ends without leaving spoils every trial that is open.
+        server.stop_on_signals(lifeline)
+        await presence.vouch()
+        for chore in (presence.attend(), _reap(database)):
+            stack.push_async_callback(_cancel, asyncio.create_task(chore))
         # What has been made so far lives as long as the process, and need not be searched for cycles again.
         gc.freeze()
         gc.set_threshold(20_000)
@@ -104,11 +112,6 @@ def _by_port(control_port: int, control: ASGIApp, data: ASGIApp) -> ASGIApp:
     return app
 
 
-def _on_hangup(server: uvicorn.Server, lifeline: int) -> None:
-    asyncio.get_running_loop().remove_reader(lifeline)
-    server.should_exit = True
-
-
 async def _reap(database: Database) -> None:
     while True:
         await asyncio.sleep(1)
@@ -117,5 +120,6 @@ async def _reap(database: Database) -> None:
 
 
 async def _cancel(task: asyncio.Task[None]) -> None:
-    task.cancel()
-    await asyncio.wait([task])
+    # The driver turns a cancellation into an error of its own if the connection breaks, so once is not enough.
+    while task.cancel():
+        await asyncio.wait([task], timeout=0.5)

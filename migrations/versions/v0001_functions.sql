@@ -160,17 +160,17 @@ END $$;
 
 
 -- A sidecar's word that every call which reached it before `up_to` has a row, apart from these losses.
-CREATE FUNCTION worlddoor.vouch(sidecar_id integer, sidecar_scope text, up_to timestamptz, losses jsonb)
-RETURNS void LANGUAGE sql AS $$
+CREATE FUNCTION worlddoor.vouch(sidecar jsonb, up_to timestamptz, losses jsonb) RETURNS void LANGUAGE sql AS $$
     INSERT INTO worlddoor.notices (trial_id, code, detail)
     SELECT t.id, 'log_incomplete', 'a call could not be logged: ' || loss.cause
     FROM jsonb_to_recordset(losses) AS loss (world text, cause text, first timestamptz, last timestamptz)
     JOIN worlddoor.trials t ON loss.world IS NULL OR loss.world = t.world_id
                                OR (loss.world = 'default' AND t.world = 'default')
-    WHERE t.scope = sidecar_scope AND t.frozen_at IS NULL
+    WHERE t.scope = sidecar ->> 'scope' AND t.frozen_at IS NULL
       AND t.started_at <= loss.last AND loss.first <= coalesce(t.ended_at, 'infinity')
     ON CONFLICT DO NOTHING;
 
-    INSERT INTO worlddoor.sidecars (id, scope, started_at, vouched_at) VALUES (sidecar_id, sidecar_scope, up_to, up_to)
+    INSERT INTO worlddoor.sidecars (id, scope, host, process, started_at, vouched_at)
+    SELECT id, scope, host, process, up_to, up_to FROM jsonb_populate_record(NULL::worlddoor.sidecars, sidecar)
     ON CONFLICT (id) DO UPDATE SET vouched_at = greatest(sidecars.vouched_at, up_to), gone_at = NULL;
 $$;

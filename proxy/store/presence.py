@@ -3,12 +3,16 @@
 1. Each sidecar process has a row in `sidecars`, and holds an advisory lock for as long as it is connected.
 2. It *vouches* every second, and at once on a roll call: it reports the calls that it lost, and stamps its row.
 3. A trial is sound only if every sidecar that could have served it has vouched since the trial ended.
-4. One that leaves in good order vouches and deletes its row. One that is found without its lock when a trial opens is
-   gone, and is not waited for by that trial or later ones.
+4. One that leaves in good order vouches and deletes its row.
+5. One that is *gone* when a trial opens is not waited for by that trial or later ones. A lost lock does not prove that,
+   since a sidecar that is cut off from the database goes on refusing calls. On this host, its process must have ended
+   too. On another, it must have been silent for the `LEASE`.
 """
 
 import asyncio
 import logging
+import os
+import socket
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,16 +20,23 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 import orjson
-from sqlalchemy import Connection, exists, func, insert, or_, select, update
+import psutil
+from sqlalchemy import Connection, exists, func, or_, select, text, update
 
 from proxy.store.database import LOCK_SPACE, Database
 from proxy.store.link import Link
 from proxy.store.schema import clock, sidecars, trials
 from sealing.errors import UnavailableError
 
+LEASE = timedelta(seconds=30)
+"""Long enough for a load balancer's health check to have taken a sidecar out of service."""
+
 _CHANNEL = "worlddoor_roll_call"
 _HEARTBEAT_SECONDS = 1
 _RETRY_SECONDS = 0.2
+_UNLOCKED = text(f"""NOT EXISTS (
+    SELECT FROM pg_locks JOIN pg_database ON pg_database.oid = database AND datname = current_database()
+    WHERE locktype = 'advisory' AND classid = {LOCK_SPACE} AND objid = sidecars.id::oid)""")
 
 log = logging.getLogger(__name__)
 
@@ -44,10 +55,19 @@ def call_roll(connection: Connection) -> None:
 
 
 def mark_gone(connection: Connection, scope: str) -> None:
-    unlocked = func.pg_try_advisory_xact_lock_shared(LOCK_SPACE, sidecars.c.id)
-    connection.execute(
-        update(sidecars).where(sidecars.c.scope == scope, sidecars.c.gone_at.is_(None), unlocked).values(gone_at=clock)
-    )
+    counted = sidecars.c.gone_at.is_(None)
+    found = connection.execute(select(sidecars.c.id, sidecars.c.process).where(sidecars.c.scope == scope, counted))
+    if unseen := [id for id, process in found if not process or process != _process(int(process.partition("@")[0]))]:
+        gone = or_((sidecars.c.host == socket.gethostname()) & _UNLOCKED, sidecars.c.vouched_at < clock - LEASE)
+        connection.execute(update(sidecars).where(sidecars.c.id.in_(unseen), counted, gone).values(gone_at=clock))
+
+
+def _process(pid: int) -> str | None:
+    """A name for a running process of this host, which a later one with the same id does not get."""
+    with suppress(psutil.Error):
+        if (process := psutil.Process(pid)).status() != psutil.STATUS_ZOMBIE:
+            return f"{pid}@{process.create_time()}"
+    return None
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,11 +79,14 @@ class _Loss:
 
 class Presence:
     def __init__(self, database: Database, scope: str, lag: Callable[[], float]) -> None:
+        """It counts as a sidecar from its first `vouch`."""
         with database.transaction() as connection:
-            row = insert(sidecars).values(scope=scope, started_at=clock, vouched_at=clock)
-            self._id: int = connection.execute(row.returning(sidecars.c.id)).scalar_one()
+            self._id: int = connection.execute(text("SELECT nextval('worlddoor.sidecars_id_seq')")).scalar_one()
+        row = {"id": self._id, "scope": scope, "host": socket.gethostname(), "process": _process(os.getpid())}
+        self._row = orjson.dumps(row).decode()
+        # Shared, so that a new connection need not wait for the server to notice that the old one is dead.
         self._link = Link(database, f"LISTEN {_CHANNEL}; SELECT pg_advisory_lock_shared({LOCK_SPACE}, {self._id})")
-        self._scope, self._lag = scope, lag
+        self._lag = lag
         self._losses: dict[str | None, _Loss] = {}
 
     def lose(self, world: str | None, cause: str, since: float) -> None:
@@ -74,11 +97,18 @@ class Presence:
 
     async def attend(self) -> None:
         """Vouch until cancelled."""
+        connected = True
         while True:
             try:
                 await self.vouch()
+                if not connected:
+                    log.info("the database is back")
+                connected = True
                 await self._link.notified(_HEARTBEAT_SECONDS)
-            except UnavailableError:
+            except UnavailableError as error:
+                if connected:
+                    log.warning("%s", error)
+                connected = False
                 await asyncio.sleep(_RETRY_SECONDS)
 
     async def vouch(self) -> None:
@@ -95,8 +125,8 @@ class Presence:
             }
             for world, loss in losses.items()
         ]
-        values = (self._id, self._scope, now - timedelta(seconds=self._lag()), orjson.dumps(report).decode())
-        await self._link.fetch("SELECT worlddoor.vouch(%s, %s, %s, %s::jsonb)", values)
+        values = (self._row, now - timedelta(seconds=self._lag()), orjson.dumps(report).decode())
+        await self._link.fetch("SELECT worlddoor.vouch(%s::jsonb, %s, %s::jsonb)", values)
         self._losses = {world: loss for world, loss in self._losses.items() if losses.get(world) is not loss}
 
     async def leave(self) -> None:

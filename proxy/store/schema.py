@@ -121,6 +121,8 @@ sidecars = Table(
     metadata,
     Column("id", Integer, primary_key=True),
     Column("scope", Text, nullable=False),
+    Column("host", Text),
+    Column("process", Text),  # its id and start time, by which a sidecar on the same host can tell if it still runs
     Column("started_at", Instant, nullable=False),
     Column("vouched_at", Instant, nullable=False),
     Column("gone_at", Instant),
