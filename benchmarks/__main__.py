@@ -1,0 +1,35 @@
+import os
+import platform
+
+import click
+import psutil
+
+from benchmarks import flatness, footprint, peers, trials
+from benchmarks.rig import Rig
+
+BENCHMARKS = {
+    "peers": peers.compare,
+    "flatness": flatness.compare,
+    "start": footprint.start,
+    "endurance": footprint.endurance,
+    "slow-world": footprint.slow_world,
+    "download": footprint.download,
+    "trials": trials.many,
+    "bundle": trials.large,
+    "isolation": trials.isolation,
+}
+
+
+@click.command()
+@click.argument("names", type=click.Choice(list(BENCHMARKS)), nargs=-1)
+def main(names: tuple[str, ...]) -> None:
+    """Print each benchmark's figures, and whether its targets are met. Wrong answers or rows stop the run."""
+    memory = psutil.virtual_memory().total / 2**30
+    print(f"{platform.machine()}, {os.cpu_count()} cores, {memory:.0f} GiB, Python {platform.python_version()}")
+    for name in names or BENCHMARKS:
+        print(f"\n## {name}\n", flush=True)
+        with Rig() as rig:
+            BENCHMARKS[name](rig)
+
+
+main()
