@@ -4,6 +4,8 @@
    beats `{id}`. The order of declaration never matters.
 2. The action is the tool with the request's method on the winning path. So a literal is never a template's value.
 3. The action is ambiguous if a server could fairly route the request to another tool.
+4. Unless that is so of every call of the tool, as with `/report.json` beside `/report`. A contract that declares both
+   says that its world tells them apart.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,6 +13,9 @@ from dataclasses import dataclass, field
 
 from door import paths
 from door.routes import Rank, Route, Segment, Tool
+
+# A character for private use, so a value that is no route's fixed text.
+_ANY_VALUE = "\ue000"
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,10 +99,16 @@ class Router:
     def _rivals(self, method: str, path: str, tool: Tool | None) -> Iterator[Tool]:
         if tool and "%" in path and (other := self._winner(method, paths.split_undecoded(path))) and other is not tool:
             yield other
-        for reading in _with_and_without_format(paths.lenient(path)):
-            for other in self._lenient.match(reading):
-                if other is not tool and _contends(other.route, method, tool):
-                    yield other
+        for other in self._lookalikes(path):
+            if other is not tool and _contends(other.route, method, tool) and not (tool and self._twins(tool, other)):
+                yield other
+
+    def _lookalikes(self, path: str) -> list[Tool]:
+        readings = _with_and_without_format(paths.lenient(path))
+        return [tool for reading in readings for tool in self._lenient.match(reading)]
+
+    def _twins(self, tool: Tool, other: Tool) -> bool:
+        return other in self._lookalikes(tool.route.fill(dict.fromkeys(tool.route.names, _ANY_VALUE)))
 
 
 def _contends(route: Route, method: str, winner: Tool | None) -> bool:
@@ -106,7 +117,7 @@ def _contends(route: Route, method: str, winner: Tool | None) -> bool:
     if winner is None:
         return answers
     if answers:
-        return not _narrower(winner.route, route) and _named(route) != _named(winner.route)
+        return not _narrower(winner.route, route)
     return _narrower(route, winner.route)
 
 

@@ -22,7 +22,9 @@ class Body:
     whole: bool = True
 
     def stored(self, cap: int, redactor: Redactor) -> bytes:
-        return redactor.data(self.data[: cap + CUT_MARGIN])[:cap]
+        redacted = redactor.data(self.data[: cap + CUT_MARGIN])
+        # The margin may end in half a secret, and redacting may have moved it up.
+        return (redacted[:-CUT_MARGIN] if len(self.data) >= cap + CUT_MARGIN else redacted)[:cap]
 
     def json(self) -> Any:
         """The body's value if it is JSON, else None."""

@@ -42,7 +42,7 @@ class Call:
     request: Request
     action: Action
     arguments: Arguments
-    excess: Refusal | None = None  # the limit that stopped the request being read
+    excess: Refusal | None = None  # why the request could not be read in full
     by_name: bool = False  # the door built the request from a tool's name, so it must be that tool
 
     @property
@@ -67,7 +67,7 @@ def screen(call: Call, rules: Rules) -> Refusal | None:
     request = call.request
     if call.caller == HARNESS:
         return None
-    if request.method not in rules.methods:
+    if request.method not in rules.methods and not call.by_name:
         return Refusal(Code.METHOD_NOT_SUPPORTED, f"{request.method} is not among the contract's methods", 501)
     if call.excess:
         return call.excess
@@ -92,7 +92,9 @@ def judge(call: Call, rules: Rules) -> Refusal | None:
         return Refusal(Code.NOT_PERMITTED, f"{denial}: {error}")
     if trick := _trick(call, rules.router):
         return Refusal(Code.NOT_PERMITTED, f"{denial}: {trick}")
-    if call.action.ambiguity and (call.caller.limited or call.by_name):
+    if call.action.ambiguity and call.by_name:
+        return Refusal(Code.NOT_PERMITTED, f"{denial}: {call.action.ambiguity}")
+    if call.action.ambiguity and call.caller.limited:
         return Refusal(Code.NOT_PERMITTED, f"{denial}: the path is ambiguous: {call.action.ambiguity}")
     if allowed is not None and (call.action.tool is None or str(call.action.tool.route) not in allowed):
         return Refusal(Code.NOT_PERMITTED, denial)

@@ -25,6 +25,7 @@ _OVERRIDES = frozenset(
     b" x-original-url x-original-uri x-rewrite-url x-forwarded-uri".split()
 )
 _CREDENTIAL = re.compile(rb"auth|cookie|api.?key|token|secret|password")
+_CONTROL = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")
 _TRACEPARENT = re.compile(rb"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
@@ -44,6 +45,11 @@ def unreadable(headers: Headers) -> str | None:
     """The first header that is not UTF-8, and so could not be forwarded byte for byte."""
     odd = (name for name, value in headers if not value.isascii() and value.decode(errors="ignore").encode() != value)
     return next((name.decode() for name in odd), None)
+
+
+def has_control(headers: Headers) -> bool:
+    """Whether a value holds a character that RFC 9110, section 5.5 forbids."""
+    return bool(_CONTROL.search(b"".join([value for _, value in headers])))
 
 
 def upgrades_with_body(headers: Headers) -> bool:

@@ -3,8 +3,8 @@
 import json
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
-from urllib.parse import quote, quote_plus
 
 MARK = "[redacted]"
 # Tokens have a shape of their own, so that they are found wherever a caller quotes one, whoever's it is.
@@ -13,14 +13,17 @@ TOKEN = re.compile(TOKEN_PREFIX + "[a-z2-7]{16,}")
 # A shorter header value is no credential, and would blank out ordinary words.
 SHORTEST_CREDENTIAL = 8
 
-_TOKEN_BYTES = re.compile(TOKEN.pattern.encode())
+_NEVER_ESCAPED = re.compile("[A-Za-z0-9]+")
 
 
 class Redactor:
     def __init__(self, literals: Iterable[str] = ()) -> None:
         self.literals = tuple(literal for literal in literals if literal)
-        spellings = {spelling for literal in self.literals for spelling in _spellings(literal)}
-        self._spellings = sorted(spellings, key=len, reverse=True)
+        # Each with a part that all its spellings hold, so that a pattern is compiled only where it might match.
+        self._hidden = [
+            (literal, max(_NEVER_ESCAPED.findall(literal), key=len, default=""))
+            for literal in sorted(set(self.literals), key=len, reverse=True)
+        ]
 
     def plus(self, credentials: Iterable[str]) -> "Redactor":
         """Also hide these header values, and what follows their scheme, as in `Bearer <secret>`."""
@@ -30,15 +33,13 @@ class Redactor:
 
     def text(self, text: str) -> str:
         text = TOKEN.sub(MARK, text)
-        for spelling in self._spellings:
-            text = text.replace(spelling, MARK)
+        for literal, part in self._hidden:
+            if part in text:
+                text = _spellings(literal).sub(MARK, text)
         return text
 
     def data(self, data: bytes) -> bytes:
-        data = _TOKEN_BYTES.sub(MARK.encode(), data)
-        for spelling in self._spellings:
-            data = data.replace(spelling.encode(), MARK.encode())
-        return data
+        return self.text(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
     def value(self, value: Any) -> Any:
         """Redact every key and scalar of a JSON value."""
@@ -51,6 +52,15 @@ class Redactor:
         return MARK if type(value) in (int, float) and self.text(str(value)) != str(value) else value
 
 
-def _spellings(literal: str) -> set[str]:
-    escaped = json.dumps(literal)[1:-1]
-    return {literal, escaped, escaped.replace("/", r"\/"), quote(literal), quote(literal, safe=""), quote_plus(literal)}
+@lru_cache(maxsize=1024)
+def _spellings(literal: str) -> re.Pattern[str]:
+    """The literal as it is, or escaped for a URL or JSON. Encoders differ in which characters they escape."""
+    escaped = "".join(each if _NEVER_ESCAPED.match(each) else f"(?>{'|'.join(_escapes(each))})" for each in literal)
+    return re.compile(f"{escaped}|{re.escape(literal)}")
+
+
+def _escapes(character: str) -> list[str]:
+    in_url = "%" + character.encode(errors="surrogatepass").hex("%")
+    in_json = r"\\u" + character.encode("utf-16-be", "surrogatepass").hex(" ", 2).replace(" ", r"\\u")
+    short = {" ": "+", "/": r"\/"}.get(character) or json.dumps(character)[1:-1]
+    return [f"(?i:{in_url}|{in_json})", re.escape(short), re.escape(character)]

@@ -52,8 +52,9 @@ def build(router: Router, tool: Tool, arguments: Mapping[str, Any], headers: Hea
     action = router.resolve(request.method, request.path)
     if missing := [name for name in route.names if name not in values]:
         return request, Action(tool, values, f"the argument {missing[0]} is missing")
-    if action.tool is not tool or action.values != values:
-        return request, Action(tool, values, action.ambiguity or "an argument would send it to another route")
+    if action.ambiguity or action.tool is not tool or action.values != values:
+        cause = f" (the path is ambiguous: {action.ambiguity})" if action.ambiguity else ""
+        return request, Action(tool, values, f"an argument could send it to another route{cause}")
     return request, action
 
 

@@ -87,6 +87,11 @@ class Route:
     def __str__(self) -> str:
         return f"{self.method} {self.template}"
 
+    @property
+    def literals(self) -> tuple[Segment | None, ...]:
+        """Only routes that agree in these can tie, so grouping by them spares comparing every pair."""
+        return tuple(segment if segment.rank is Rank.LITERAL else None for segment in self.segments)
+
     def values(self, segments: paths.Segments) -> dict[str, str]:
         """The variables' values in a path that this route matches."""
         found = (value for own, text in zip(self.segments, segments, strict=True) for value in own.values(text) or ())

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, PositiveFloat, PositiveInt, ValidationErr
 
 from sealing.errors import InputError
 
-# What the HTTP parser can hold. Past the second, a connection is closed with no row.
+# What the HTTP parser can hold. Past the second, the rest of a head is not read.
 LONGEST_TARGET = 65_000
 LARGEST_HEAD = 1024 * 1024
 

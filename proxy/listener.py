@@ -11,6 +11,7 @@ from door.decision import Code, Refusal
 from door.redaction import TOKEN_PREFIX
 from door.requests import Request
 from proxy.gate import OVERLOADED, Arrival, Gate
+from proxy.protocol import UNPARSED
 from proxy.setup import Setup
 from sealing.contract import MCP_PATH
 
@@ -31,8 +32,8 @@ class Listener:
         world, caller = self._identify(channel)
         chunks: list[bytes] = []
         try:
-            excess = self._excess(scope) or await self._read(receive, chunks)
-            query = scope["query_string"].decode(errors="backslashreplace")
+            excess = scope.get(UNPARSED) or self._excess(scope) or await self._read(receive, chunks)
+            query = scope["query_string"].decode()
             request = Request(scope["method"], path, query, scope["headers"], b"".join(chunks))
             arrival = Arrival(world, caller, request, channel, excess=excess)
             if self._mcp and path == MCP_PATH and caller and not excess:

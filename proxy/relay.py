@@ -155,6 +155,8 @@ class _Answer:
 
     async def read_ahead(self, *, everything: bool) -> bytes:
         """The first part if the length is known, so that a short answer goes in one piece. Or all that a row keeps."""
+        if not 200 <= self.status <= 599 or headers.has_control(self.headers):
+            raise httpx.ReadError("its status or a header is not valid HTTP")
         chunks = []
         if everything and b"text/event-stream" not in headers.get(self.headers, b"content-type"):
             while not self.finished and self._room > 0:

@@ -11,8 +11,8 @@ import aiohttp
 import httpx
 import yarl
 
-# Shorter than uvicorn's 5 s, so that the world never closes a connection just as a POST is written to it.
-IDLE_SECONDS = 2.0
+# Shorter than gunicorn's 2 s and uvicorn's 5 s, so that the world never closes a connection as a POST is written to it.
+IDLE_SECONDS = 1.0
 CONNECT_SECONDS = 5.0
 
 _NEVER_ADDED = ("Accept", "Accept-Encoding", "Content-Type", "User-Agent")
