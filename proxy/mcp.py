@@ -1,8 +1,10 @@
 """MCP at `<channel>/mcp`. A tool call becomes the HTTP request that it stands for, and passes the gate as any other."""
 
 import asyncio
-from contextlib import AbstractAsyncContextManager, suppress
-from dataclasses import replace
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
+from dataclasses import dataclass, replace
+from email.message import Message as MediaType
 from typing import Any
 
 import mcp_types as types
@@ -13,6 +15,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from door import __version__, bodies, headers, requests
 from door.actions import Action
+from door.decision import Code, Refusal
 from door.requests import Request
 from proxy import replies
 from proxy.gate import Arrival, Gate
@@ -22,22 +25,41 @@ from sealing.errors import UnavailableError
 
 Context = ServerRequestContext[Any, Any]
 
-_ARRIVAL = "worlddoor.arrival"
+_EXCHANGE = "worlddoor.exchange"
 # These describe the MCP message. Other headers, such as a credential, are meant for the world.
 _OF_THE_MESSAGE = (b"accept", b"content-", b"mcp-", b"last-event-id", b"transfer-encoding")
 
 
+@dataclass(slots=True)
+class _Exchange:
+    """One MCP message, and whether the gate has had it as a call."""
+
+    arrival: Arrival
+    called: bool = False
+
+
 class Mcp:
     def __init__(self, setup: Setup, gate: Gate) -> None:
-        self._contract, self._gate, self._limit = setup.contract, gate, setup.limits.max_body_bytes
-        server = Server(setup.contract.name, version=__version__, on_list_tools=self._list, on_call_tool=self._call)
+        self._contract, self._gate, self._limits = setup.contract, gate, setup.limits
+        server = Server(
+            setup.contract.name,
+            version=__version__,
+            on_list_tools=self._list,
+            on_call_tool=self._call,
+            # Or the SDK lists every tool before each call, to check headers that the door never reads.
+            get_tool_input_schema=lambda _: None,
+        )
         # Stateless, so that any replica can answer. No list of host names: the channel is what admits a caller.
         self._manager = StreamableHTTPSessionManager(
-            server, json_response=True, stateless=True, max_request_body_size=self._limit
+            server, json_response=True, stateless=True, max_request_body_size=setup.limits.max_body_bytes
         )
 
-    def running(self) -> AbstractAsyncContextManager[None]:
-        return self._manager.run()
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        # Closed as if all were well, or the SDK's task group would wrap the sidecar's error past its handlers.
+        async with aclosing(AsyncExitStack()) as stack:
+            await stack.enter_async_context(self._manager.run())
+            yield
 
     async def __call__(self, arrival: Arrival, scope: Scope, receive: Receive, send: Send) -> None:
         # In an outage the gate will refuse the calls, as tool results that the model can read.
@@ -47,16 +69,21 @@ class Mcp:
         if arrival.request.method != "POST":
             # The door has nothing to say unasked, so it offers no stream to hold open.
             return await replies.reply(send, 405, {"error": "MCP is served by POST"}, [(b"allow", b"POST")])
-        unread = [{"type": "http.request", "body": arrival.request.body}]
+        exchange, unread = _Exchange(arrival), [{"type": "http.request", "body": arrival.request.body}]
 
         async def receive_again() -> Message:
             return unread.pop() if unread else await receive()
 
-        scope = {**scope, _ARRIVAL: arrival, "path": MCP_PATH, "raw_path": MCP_PATH.encode()}
-        await self._manager.handle_request(scope, receive_again, send)
+        async def send_once_logged(message: Message) -> None:
+            if message["type"] == "http.response.start" and not exchange.called:
+                await self._log_if_attempt(arrival)
+            await send(message)
+
+        scope = {**scope, _EXCHANGE: exchange, "path": MCP_PATH, "raw_path": MCP_PATH.encode()}
+        await self._manager.handle_request(scope, receive_again, send_once_logged)
 
     async def _list(self, context: Context, _: types.PaginatedRequestParams | None) -> types.ListToolsResult:
-        caller = _arrival(context).caller
+        caller = _exchange(context).arrival.caller
         shown = self._contract.allowed_to if self._contract.mcp_list == "allowed" else self._contract.held_by
         return types.ListToolsResult(
             tools=[self._describe(name) for name in dict.fromkeys(shown(caller) if caller else ())]
@@ -72,26 +99,60 @@ class Mcp:
         return types.Tool(name=name, description=entry.description, input_schema=schema, annotations=hints)
 
     async def _call(self, context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
-        arrival = _arrival(context)
-        passed = [pair for pair in arrival.request.headers if not pair[0].startswith(_OF_THE_MESSAGE)]
-        if tool := self._contract.tools_by_name.get(params.name):
-            request, action = requests.build(self._contract.router, tool, params.arguments or {}, passed)
-        else:
-            request = Request("POST", MCP_PATH, "", passed, arrival.request.body)
-            action = Action(ambiguity=f'no tool is named "{params.name[:200]}"')
-        # Shielded, so that the row is still settled if the caller leaves.
-        answer = await asyncio.shield(self._gate.collect(replace(arrival, request=request, action=action), self._limit))
-
-        body = bodies.decode(bytes(answer.body), headers.get(answer.headers, b"content-encoding"), self._limit)
-        text, failed = body.data.decode(errors="replace"), not 200 <= answer.status < 300
+        exchange = _exchange(context)
+        exchange.called = True
+        answer = await self._pass_gate(exchange.arrival, params.name, params.arguments or {})
+        text, failed = _text(answer, self._limits.max_body_bytes), not 200 <= answer.status < 300
         if not answer.complete:
             text, failed = "the answer broke off, or is too large for a tool result", True
         if failed or not text:
             text = f"HTTP {answer.status} {text}".strip()
         return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=failed)
 
+    async def _log_if_attempt(self, arrival: Arrival) -> None:
+        """A call that the SDK turned down gets its row too, or a check could say that it was never attempted."""
+        message = bodies.Body(arrival.request.body).json()
+        if isinstance(message, dict) and message.get("method") != "tools/call":
+            return
+        params = _table(_table(message).get("params"))
+        name, arguments = str(params.get("name")), _table(params.get("arguments"))
+        await self._pass_gate(arrival, name, arguments, flaw="the message is not valid MCP")
 
-def _arrival(context: Context) -> Arrival:
+    async def _pass_gate(
+        self, arrival: Arrival, name: str, arguments: dict[str, Any], flaw: str | None = None
+    ) -> replies.Collector:
+        passed = [pair for pair in arrival.request.headers if not pair[0].startswith(_OF_THE_MESSAGE)]
+        if tool := self._contract.tools_by_name.get(name):
+            request, action = requests.build(self._contract.router, tool, arguments, passed)
+        else:
+            request = Request("POST", MCP_PATH, "", passed, arrival.request.body)
+            action = Action(ambiguity=f'no tool is named "{name[:200]}"')
+        arrival = replace(arrival, request=request, action=replace(action, ambiguity=flaw or action.ambiguity))
+        if len(request.target) > (most := self._limits.max_target_bytes):
+            cut = replace(request, path=request.path[:most], query=request.query[:most])
+            excess = Refusal(Code.TOO_LARGE, f"the arguments make a path and query of over {most} bytes", 414)
+            arrival = replace(arrival, request=cut, action=Action(tool), excess=excess)
+        # Shielded, so that the row is still settled if the caller leaves.
+        return await asyncio.shield(self._gate.collect(arrival, self._limits.max_body_bytes))
+
+
+def _text(answer: replies.Collector, limit: int) -> str:
+    body = bodies.decode(bytes(answer.body), headers.get(answer.headers, b"content-encoding"), limit)
+    media = MediaType()
+    media["content-type"] = headers.get(answer.headers, b"content-type").decode(errors="replace")
+    kind = media.get_content_type()
+    errors = "replace" if kind.startswith("text/") or kind.endswith("json") else "strict"
+    if body.whole:
+        with suppress(LookupError, ValueError):
+            return body.data.decode(media.get_content_charset("utf-8"), errors)
+    return f"({len(answer.body)} bytes of {kind}, which the door cannot show as text)"
+
+
+def _table(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _exchange(context: Context) -> _Exchange:
     assert context.request, "the transport is always HTTP"
-    arrival: Arrival = context.request.scope[_ARRIVAL]
-    return arrival
+    exchange: _Exchange = context.request.scope[_EXCHANGE]
+    return exchange
