@@ -2,21 +2,28 @@
 
 import os
 import re
+import sys
+import threading
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import TypeVar
+from functools import wraps
+from typing import Any, TypeVar
+from weakref import WeakSet
 
 import httpx
 
 from door.redaction import TOKEN
 from sealing.errors import InputError
 
-C = TypeVar("C", httpx.Client, httpx.AsyncClient)
+C = TypeVar("C")
 
 _AGENT_ENV = "TOOLS_API_URL"
-_CHANNEL = re.compile(f"^(.*?)/w/{TOKEN.pattern}")
+_CHANNEL = re.compile(f"/w/{TOKEN.pattern}")
+# httpx2 is the fork that the OpenAI and MCP SDKs have moved to.
+_LIBRARIES = ("httpx", "httpx2")
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,10 +34,19 @@ class Channels:
     workers: Mapping[str, str]
 
 
+@dataclass(slots=True)
+class _Worker:
+    address: str
+    has_called: bool = False
+
+
 channels: ContextVar[Channels | None] = ContextVar("worlddoor.channels", default=None)
 """Set inside `worlddoor.trial`. Anywhere else the addresses are in the environment."""
 
-_address: ContextVar[str | None] = ContextVar("worlddoor.acting_as", default=None)
+_worker: ContextVar[_Worker | None] = ContextVar("worlddoor.acting_as", default=None)
+_attached: WeakSet[Any] = WeakSet()
+_wrapped: set[type] = set()
+_wrapping = threading.Lock()
 
 
 def variable_name(worker_id: str) -> str:
@@ -39,47 +55,94 @@ def variable_name(worker_id: str) -> str:
 
 
 @contextmanager
-def acting_as(worker_id: str, *, address_env: str | None = None) -> Iterator[str]:
-    """Send the calls of attached clients on this worker's channel, in this task or thread. Yields that address.
+def acting_as(worker_id: str, *, address_env: str | None = None) -> Iterator[None]:
+    """In this task or thread, send httpx requests for the agent's address on this worker's channel instead.
 
-    Outside `worlddoor.trial` it is read from `address_env`, by default `<ID>_API_URL`.
+    Outside `worlddoor.trial` the channel is read from `address_env`, by default `<ID>_API_URL`.
     """
-    variable = address_env or f"{variable_name(worker_id)}_API_URL"
-    known = channels.get()
-    address = known.workers.get(worker_id) if known else os.environ.get(variable)
-    if not address:
-        cause = f"the separate workers are {', '.join(known.workers) or 'none'}" if known else f"{variable} is not set"
-        raise InputError(f'cannot act as "{worker_id}": {cause}')
-    token = _address.set(address)
+    worker = _Worker(_address_of(worker_id, address_env or f"{variable_name(worker_id)}_API_URL"))
+    _wrap_clients()
+    token = _worker.set(worker)
     try:
-        yield address
+        yield
     finally:
-        _address.reset(token)
+        _worker.reset(token)
+    # A call that slipped past has gone with the agent's rights, or around the door, and nothing else would say so.
+    if not worker.has_called:
+        warnings.warn(
+            f'acting_as("{worker_id}") moved no request to its channel. It moves only httpx requests, of this thread '
+            f"and its tasks, to {_AGENT_ENV} or to the base_url of a client given to worlddoor.attach.",
+            RuntimeWarning,
+            stacklevel=3,
+        )
 
 
 def attach(client: C) -> C:
-    """Make a client follow `acting_as` and the current trial, for requests to its `base_url` or the agent's address."""
-
-    def redirect(request: httpx.Request) -> None:
-        known = channels.get()
-        agent = known.agent if known else os.environ.get(_AGENT_ENV)
-        if address := _address.get() or agent:
-            _move(request, [agent or "", str(client.base_url)], address)
-
-    async def redirect_async(request: httpx.Request) -> None:
-        redirect(request)
-
-    client.event_hooks["request"].insert(0, redirect_async if isinstance(client, httpx.AsyncClient) else redirect)
+    """Let an httpx client's `base_url` stand for the agent's address, in whichever trial the client is used."""
+    _wrap_clients()
+    if not isinstance(client, tuple(_wrapped)):
+        raise InputError(f"attach takes an httpx Client or AsyncClient, not {type(client).__name__}")
+    _attached.add(client)
     return client
 
 
-def _move(request: httpx.Request, bases: list[str], address: str) -> None:
-    url, address = str(request.url), address.rstrip("/")
-    for base in filter(None, (base.rstrip("/") for base in bases)):
-        if re.match(re.escape(base) + r"($|[/?])", url):
-            rest = url.removeprefix(base)
-            # A redirect that is being followed names its channel already.
-            if not _CHANNEL.match(rest):
-                request.url = httpx.URL(address + rest)
-                request.headers["Host"] = request.url.netloc.decode()
-            return
+def _address_of(worker_id: str, variable: str) -> str:
+    if known := channels.get():
+        address, cause = known.workers.get(worker_id), f"the separate workers are {', '.join(known.workers) or 'none'}"
+    else:
+        address, cause = os.environ.get(variable), f"{variable} is not set (address_env= names another variable)"
+    if not address:
+        raise InputError(f'cannot act as "{worker_id}": {cause}')
+    return address
+
+
+def _wrap_clients() -> None:
+    """Every client, and not only those handed in, since one that was forgotten would call with the agent's rights."""
+    with _wrapping:
+        for library in filter(None, map(sys.modules.get, _LIBRARIES)):
+            if library.Client not in _wrapped:
+                _wrap(library.Client, library.AsyncClient)
+                _wrapped.update((library.Client, library.AsyncClient))
+
+
+def _wrap(plain: Any, asynchronous: Any) -> None:
+    """`send` comes before authentication and redirects. The door points a redirect at the caller's channel itself."""
+    send, send_async = plain.send, asynchronous.send
+
+    @wraps(send)
+    def steered(client: Any, request: Any, **options: Any) -> Any:
+        return send(client, _steer(client, request), **options)
+
+    @wraps(send_async)
+    async def steered_async(client: Any, request: Any, **options: Any) -> Any:
+        return await send_async(client, _steer(client, request), **options)
+
+    plain.send, asynchronous.send = steered, steered_async
+
+
+def _steer(client: Any, request: httpx.Request) -> httpx.Request:
+    worker, known, attached = _worker.get(), channels.get(), client in _attached
+    if not (worker or attached):
+        return request
+    agent = known.agent if known else os.environ.get(_AGENT_ENV, "")
+    address = worker.address if worker else agent
+    bases = [agent, str(client.base_url)] if attached else [agent]
+    rest = next((rest for base in bases if (rest := _below(base, request)) is not None), None)
+    if worker and (rest is not None or _below(address, request) is not None):
+        worker.has_called = True
+    return request if rest is None or not address else _moved(request, address.rstrip("/") + rest)
+
+
+def _below(base: str, request: httpx.Request) -> str | None:
+    """What follows `base` in the request's URL. None if it is elsewhere, or names a channel of its own."""
+    base = str(httpx.URL(base)).rstrip("/")
+    found = re.fullmatch(re.escape(base) + r"([/?#].*|)", str(request.url))
+    return found[1] if base and found and not _CHANNEL.match(found[1]) else None
+
+
+def _moved(request: httpx.Request, url: str) -> httpx.Request:
+    """A copy, so that the same request can be sent again as someone else. `copy.copy` would drop its body."""
+    moved = object.__new__(type(request))
+    vars(moved).update(vars(request), url=type(request.url)(url), headers=request.headers.copy())
+    moved.headers["Host"] = moved.url.netloc.decode()
+    return moved
