@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from door.routes import Rank, Route
+from door.routes import Route
 from sealing.errors import InputError
 from worlddoor.openapi.arguments import Arguments
 from worlddoor.openapi.auditing import looks_like_hook
@@ -35,13 +35,12 @@ def import_contract(path: Path, *, include: Sequence[str] = (), exclude: Sequenc
     document = Document(path)
     names = tool_names(document.operations)
     tools, skipped = [], []
-    # Only routes that agree in their literal segments can tie.
     alike: dict[object, list[Route]] = defaultdict(list)
     for operation in select(document.operations, include, exclude, path):
         if (route := operation.route) is None:
             skipped.append(one_line(f"{operation}: {operation.problem}"))
             continue
-        group = alike[tuple(segment if segment.rank is Rank.LITERAL else None for segment in route.segments)]
+        group = alike[route.literals]
         if rival := next(filter(route.ties, group), None):
             skipped.append(one_line(f"{operation}: one request would match both this and {rival}"))
             continue

@@ -50,6 +50,8 @@ class _Loader(yaml.CSafeLoader):
 
 
 def parse(path: Path) -> Any:
+    if re.match(r"https?:/", str(path)):
+        raise InputError("--openapi takes a file, and fetches no URL. Save the document first.")
     text = documents.read_text(path)
     form = _FORMS.get(path.suffix.lower(), "JSON" if text.lstrip().startswith("{") else "YAML")
     try:

@@ -10,6 +10,7 @@ import tomli_w
 from door.routes import METHODS, READ_METHODS
 
 _EXAMPLE_TOOLS = 3
+_MCP = "# mcp = true  # to serve these tools at <channel>/mcp as well"
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ def contract_text(name: str, base_path: str, tools: list[Draft], skipped: list[s
     where = f"end --world with the base path {base_path}" if base_path else "--world needs no base path"
     blocks = [
         _comments([f"Imported from OpenAPI: {where}.", "Example workers are at the end."]),
-        _pairs({"name": name, "methods": [method for method in METHODS if method in used]}),
+        [*_pairs({"name": name, "methods": [method for method in METHODS if method in used]}), _MCP],
         *([_comments(f"Not a tool: {line}" for line in skipped)] if skipped else []),
         *(_tool(tool) for tool in tools),
         *(_comments(worker) for worker in _example_workers(tools)),

@@ -52,6 +52,7 @@ def test_a_contract_has_a_block_for_each_tool_and_a_line_for_each_argument(docum
         "",
         'name = "café_shop"',
         'methods = ["GET"]',
+        "# mcp = true  # to serve these tools at <channel>/mcp as well",
         "",
         "[tools.getOrder]",
         'route = "GET /orders/{id}"',

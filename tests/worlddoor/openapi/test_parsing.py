@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 import yaml
@@ -89,3 +90,9 @@ def test_aliases_and_merges_are_written_out(document, contract_of):
 def test_a_bad_file_is_refused_with_its_name_and_the_cause(document, name, text, cause):
     with pytest.raises(InputError, match=f"{name}: .*{cause}"):
         import_contract(document(text, name))
+
+
+def test_a_url_in_place_of_the_file_is_refused_as_one(world):
+    with pytest.raises(InputError, match="fetches no URL"):
+        import_contract(Path(f"{world.url}/openapi.json"))
+    assert world.connections == 0
