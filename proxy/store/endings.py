@@ -35,7 +35,7 @@ _END = (
 _AWAITED = select(
     presence.has_silent_sidecar.label("sidecar"),
     _in_flight.label("calls"),
-    (clock >= trials.c.ended_at + GRACE).label("out_of_grace"),
+    (clock - trials.c.ended_at).label("waited"),
 ).where(_this, trials.c.frozen_at.is_(None))
 _FREEZE = update(trials).where(_this, trials.c.frozen_at.is_(None)).values(frozen_at=clock)
 _GIVE_UP = (
@@ -92,7 +92,7 @@ def freeze(database: Database, trial_id: str) -> None:
             awaited = connection.execute(_AWAITED, {"trial": trial_id}).first()
             if awaited is None:
                 return
-            if awaited.out_of_grace or not (awaited.sidecar or awaited.calls):
+            if awaited.waited >= GRACE or not (awaited.sidecar or awaited.calls):
                 return _freeze(connection, trial_id, sound=not awaited.sidecar)
             if awaited.sidecar:
                 presence.call_roll(connection)

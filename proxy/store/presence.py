@@ -17,7 +17,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import orjson
 import psutil
@@ -113,9 +113,11 @@ class Presence:
 
     async def vouch(self) -> None:
         # The time comes first, so that a statement which a frozen server runs late vouches for no more than it knew.
-        asked = time.monotonic()
-        [now] = await self._link.fetch("SELECT clock_timestamp()")
-        answered, losses = time.monotonic(), dict(self._losses)
+        asked, now, answered = await self._clock()
+        if self._losses:
+            # That answer may have waited out the outage, and would stretch the losses over trials that began after it.
+            asked, now, answered = await self._clock()
+        losses = dict(self._losses)
         report = [
             {
                 "world": world,
@@ -135,3 +137,9 @@ class Presence:
             await self.vouch()
             await self._link.fetch("DELETE FROM worlddoor.sidecars WHERE id = %s RETURNING id", (self._id,))
         await self._link.close()
+
+    async def _clock(self) -> tuple[float, datetime, float]:
+        """The database's time, between two readings of this process's."""
+        asked = time.monotonic()
+        [now] = await self._link.fetch("SELECT clock_timestamp()")
+        return asked, now, time.monotonic()

@@ -9,6 +9,7 @@ from sqlalchemy import (
     DateTime,
     Double,
     ForeignKey,
+    Identity,
     Index,
     Integer,
     LargeBinary,
@@ -16,6 +17,7 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    false,
     func,
     text,
 )
@@ -44,7 +46,7 @@ worlds = Table(
     Column("headers", Text),  # encrypted
     Column("operations", JSONB, nullable=False),
     Column("trial_id", Text),  # the latest that occupied it
-    Column("had_started", Boolean, nullable=False),
+    Column("had_started", Boolean, nullable=False, server_default=false()),
     Column("revision", Text, nullable=False),  # new with every change, so that a sidecar's copy cannot go stale
     UniqueConstraint("scope", "name"),
 )
@@ -93,8 +95,8 @@ faults = Table(
     Column("reaches_world", Boolean, nullable=False),
     Column("status", Integer, nullable=False),
     Column("on_call", ARRAY(BigInteger)),
-    Column("calls", BigInteger, nullable=False),
-    Column("applied", Boolean, nullable=False),
+    Column("calls", BigInteger, nullable=False, server_default=text("0")),
+    Column("applied", Boolean, nullable=False, server_default=false()),
 )
 
 actor_steps = Table(
@@ -119,7 +121,7 @@ notices = Table(
 sidecars = Table(
     "sidecars",
     metadata,
-    Column("id", Integer, primary_key=True),
+    Column("id", Integer, Identity(), primary_key=True),
     Column("scope", Text, nullable=False),
     Column("host", Text),
     Column("process", Text),  # its id and start time, by which a sidecar on the same host can tell if it still runs
@@ -139,8 +141,8 @@ attempts = Table(
 action_log = Table(
     "action_log",
     metadata,
-    Column("id", BigInteger, primary_key=True),
-    Column("at", Instant, nullable=False),
+    Column("id", BigInteger, Identity(), primary_key=True),
+    Column("at", Instant, nullable=False, server_default=clock),
     Column("duration_ms", Double),
     Column("world", Text),
     Column("trial_id", Text),
@@ -150,11 +152,11 @@ action_log = Table(
     Column("parent_id", BigInteger),
     Column("method", Text, nullable=False),
     Column("path", Text, nullable=False),
-    Column("query", Text, nullable=False),
+    Column("query", Text, nullable=False, server_default=""),
     Column("route", Text),
     Column("agent_tool", Text),
-    Column("arguments", JSONB, nullable=False),
-    Column("argument_conflicts", ARRAY(Text), nullable=False),
+    Column("arguments", JSONB, nullable=False, server_default="{}"),
+    Column("argument_conflicts", ARRAY(Text), nullable=False, server_default="{}"),
     Column("outcome", Text, nullable=False),
     Column("refusal_code", Text),
     Column("refusal", Text),
@@ -163,7 +165,7 @@ action_log = Table(
     Column("world_status", Integer),
     Column("served_by", Text),
     Column("result", JSONB),
-    Column("flags", ARRAY(Text), nullable=False),
+    Column("flags", ARRAY(Text), nullable=False, server_default="{}"),
     Column("traceparent", Text),
     Column("request_body", LargeBinary),
     Column("response_body", LargeBinary),

@@ -1,0 +1,58 @@
+import psycopg
+import pytest
+from alembic.script import ScriptDirectory
+from sqlalchemy import text
+
+from proxy import packaged
+from proxy.store import schema
+from proxy.store.database import Database
+from tests.conftest import CONTRACT
+from tests.harness.commands import worlddoor
+
+# From the catalogue, since Alembic's own comparison passes over primary keys and the conditions of indexes.
+_SHAPE = """
+    SELECT concat_ws(' ', table_name, column_name, ordinal_position, udt_name, is_nullable, column_default, is_identity)
+    FROM information_schema.columns WHERE table_schema = 'worlddoor' AND table_name <> 'alembic_version'
+    UNION ALL SELECT indexdef FROM pg_indexes WHERE schemaname = 'worlddoor' AND tablename <> 'alembic_version'
+    UNION ALL SELECT conrelid::regclass || ' ' || pg_get_constraintdef(oid) FROM pg_constraint
+    WHERE connamespace = 'worlddoor'::regnamespace AND conrelid::regclass::text NOT LIKE '%alembic_version'
+"""
+
+
+def test_the_migrations_build_exactly_the_declared_schema(empty_database):
+    database = Database(empty_database)
+    database.migrate()
+    with database.transaction() as connection:
+        migrated = set(connection.scalars(text(_SHAPE)))
+        connection.execute(text("DROP SCHEMA worlddoor CASCADE; CREATE SCHEMA worlddoor"))
+        schema.metadata.create_all(connection)
+        declared = set(connection.scalars(text(_SHAPE)))
+    database.disconnect()
+
+    assert len(declared) > 100
+    assert migrated == declared
+    assert ScriptDirectory(str(packaged.MIGRATIONS)).get_heads() == [schema.REVISION]
+
+
+def test_a_database_from_a_newer_version_is_refused_and_left_alone(empty_database):
+    with psycopg.connect(empty_database, autocommit=True) as connection:
+        connection.execute("CREATE SCHEMA worlddoor")
+        connection.execute("CREATE TABLE worlddoor.alembic_version AS SELECT '9999' AS version_num")
+
+        done = worlddoor("serve", CONTRACT, env={"WORLDDOOR_DATABASE_URL": empty_database})
+
+        assert done.returncode == 2
+        assert "the database is from a newer worlddoor (revision 9999" in done.stderr
+        assert connection.execute("SELECT count(*) FROM pg_tables WHERE schemaname = 'worlddoor'").fetchone() == (1,)
+
+
+@pytest.mark.parametrize("outcome", ["committed", "refused", "faulted", "unknown"])
+@pytest.mark.parametrize("change", ["outcome = 'pending'", "arguments = '{\"a\": 1}'"])
+def test_a_settled_row_is_never_changed(sql, outcome, change):
+    with sql.transaction(force_rollback=True):
+        insert = "INSERT INTO worlddoor.action_log (method, path, outcome) VALUES ('GET', '/', 'pending') RETURNING id"
+        [id] = sql.execute(insert).fetchone()
+        sql.execute("UPDATE worlddoor.action_log SET outcome = %s WHERE id = %s", [outcome, id])
+
+        with pytest.raises(psycopg.Error, match="is settled, and is never changed again"):
+            sql.execute(f"UPDATE worlddoor.action_log SET {change} WHERE id = {id}")
