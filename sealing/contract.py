@@ -11,9 +11,9 @@ from pydantic import AfterValidator, Field
 
 from door.actions import Router
 from door.callers import AGENT, Caller, Role
-from door.routes import METHODS, READ_METHODS, Rank, Route, Tool
+from door.routes import METHODS, READ_METHODS, Route, Tool
 from sealing import documents
-from sealing.documents import Document, Json, Problem, RouteText, unknown
+from sealing.documents import Document, ExactJson, Problem, RouteText, unknown
 
 AGENT_ENV = "TOOLS_API_URL"
 ID_PATTERN = r"[A-Za-z0-9_.-]{1,128}"
@@ -26,7 +26,7 @@ class ToolEntry(Document):
     route: RouteText
     """A method and a path template, such as `GET /orders/{order_id}`."""
     description: str | None = None
-    parameters: dict[str, Json] | None = None
+    parameters: dict[str, ExactJson] | None = None
     """A JSON Schema of the arguments, shown to MCP clients."""
     effect: Effect | None = None
     """By default `read` for GET, HEAD and OPTIONS, else `write`."""
@@ -144,6 +144,8 @@ def _problems(contract: Contract) -> Iterator[Problem]:
                 yield f"{table}.{id}", "an id is 1 to 128 characters of A-Z, a-z, 0-9, _, . and -"
     yield from _route_problems(contract)
     yield from _address_problems(contract)
+    for name, tool in contract.tools.items():
+        yield from _schema_problems(f"tools.{name}.parameters", tool.parameters or {})
     for id, worker in contract.workers.items():
         yield from _list_problems(contract, f"workers.{id}", worker)
     for id, actor in contract.actors.items():
@@ -153,7 +155,6 @@ def _problems(contract: Contract) -> Iterator[Problem]:
 def _route_problems(contract: Contract) -> Iterator[Problem]:
     declared = {f"tools.{name}.route": tool.route for name, tool in contract.tools.items()}
     declared |= {f"hooks.{name}": route for name, route in contract.hooks if route is not None}
-    # Only routes that agree in their literal segments can tie, so that thousands of routes are checked at once.
     alike: dict[object, list[tuple[str, Route]]] = defaultdict(list)
     for place, text in declared.items():
         try:
@@ -167,11 +168,22 @@ def _route_problems(contract: Contract) -> Iterator[Problem]:
             yield place, f"{route.method} is not in `methods`. Add it there."
         if contract.mcp and route.template == MCP_PATH:
             yield place, f"{MCP_PATH} is the door's own while `mcp` is true"
-        group = alike[tuple(segment if segment.rank is Rank.LITERAL else None for segment in route.segments)]
+        group = alike[route.literals]
         for other_place, other in group:
             if route.ties(other):
                 yield place, f'"{route}" ties with "{other}" of {other_place}: one request would match both'
         group.append((place, route))
+
+
+def _schema_problems(place: str, schema: dict[str, Any]) -> Iterator[Problem]:
+    """What MCP needs of a schema. One that is wrong would break the listing of every tool."""
+    properties, required = schema.get("properties", {}), schema.get("required", [])
+    if schema.get("type", "object") != "object":
+        yield f"{place}.type", 'a tool takes named arguments, so it can only be "object"'
+    if not isinstance(properties, dict) or not all(isinstance(each, dict) for each in properties.values()):
+        yield f"{place}.properties", 'should be a table of schemas, such as { id = { type = "string" } }'
+    if not isinstance(required, list) or not all(isinstance(each, str) for each in required):
+        yield f"{place}.required", "should be a list of names"
 
 
 def _address_problems(contract: Contract) -> Iterator[Problem]:

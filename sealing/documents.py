@@ -47,12 +47,18 @@ D = TypeVar("D", bound=BaseModel)
 def _plain(value: Any) -> Any:
     """TOML has dates, and numbers that JSON lacks. They become text, as they would be in a request."""
     try:
-        return values.clean(json.loads(json.dumps(value, default=_date_text)), _DEEPEST_PLACE)
+        return values.clean(json.loads(json.dumps(value, default=date_text)), _DEEPEST_PLACE)
     except RecursionError:
         raise ValueError(f"nested more than {values.MAX_DEPTH} deep") from None
 
 
-def _date_text(value: object) -> str:
+def _exact(value: Any) -> Any:
+    """As `_plain`, for what is never stored or signed as JSON: a schema's bound of 2**63 - 1 must stay a number."""
+    _plain(value)
+    return json.loads(json.dumps(value, default=date_text), parse_constant=str)
+
+
+def date_text(value: object) -> str:
     if not isinstance(value, date | time):
         raise ValueError(f"a {type(value).__name__} is no JSON value")
     return value.isoformat()
@@ -66,6 +72,7 @@ def _respelt(route: str) -> str:
 
 
 Json = Annotated[JsonValue, BeforeValidator(_plain)]
+ExactJson = Annotated[JsonValue, BeforeValidator(_exact)]
 RouteText = Annotated[str, AfterValidator(_respelt)]
 
 # For a key that takes one value or several. Only the branch that was meant then reports its errors.

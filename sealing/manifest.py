@@ -40,6 +40,11 @@ class ManifestSummary(Document):
     revision: str
     manifest_digest: str
 
+    @staticmethod
+    def read(path: str | Path) -> "ManifestSummary":
+        """Of the evaluator's own copy of the manifest."""
+        return documents.validate(Manifest, documents.read(Path(path)), path).summary()
+
 
 class Manifest(Document):
     """Owned by the deployment: what each capability is routed to while an agent is evaluated."""
@@ -134,7 +139,7 @@ def _header_problems(manifest: Manifest) -> Iterator[Problem]:
     except InvalidSpecifier:
         yield "requires", f'"{manifest.requires}" is not a version range, such as ">=0.1"'
     for key, text in (("profile", manifest.profile), ("revision", manifest.revision)):
-        if shape := privacy.sensitive(text):
+        if shape := privacy.sensitive(text, home.protected_literals()):
             yield key, f"looks like {shape}, and it would go into evidence"
 
 

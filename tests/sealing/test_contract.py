@@ -37,6 +37,9 @@ def test_a_tools_effect_follows_its_method_unless_it_says_otherwise(returns, edi
     ("changes", "problem"),
     [
         ({"workers.refund.address_env": "LOOKUP_URL"}, "workers.refund.address_env: LOOKUP_URL is already the address"),
+        ({"tools.get_order.parameters": {"type": "array"}}, "tools.get_order.parameters.type: a tool takes named"),
+        ({"tools.get_order.parameters": {"properties": {"a": "string"}}}, "parameters.properties: should be a table"),
+        ({"tools.get_order.parameters": {"required": True}}, "parameters.required: should be a list"),
         ({"workers.refund.address_env": "TOOLS_API_URL"}, "is already the address of the agent"),
         ({"workers.refund.address_env": ...}, "workers.refund.address_env: a separate worker needs one"),
         ({"workers.refund.address_env": "REFUND URL"}, "not the name of an environment variable"),
