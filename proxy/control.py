@@ -2,6 +2,7 @@
 
 import hmac
 import json
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any
@@ -43,7 +44,8 @@ Handler = Callable[[Request, bytes], Any]
 
 
 class NewWorld(Document):
-    name: Annotated[str, Field(pattern=f"^{ID_PATTERN}$")]
+    # Not `.` or `..`, which clients take out of a URL: such a world could never be read or deleted.
+    name: Annotated[str, Field(pattern=re.compile(rf"^(?!\.\.?$){ID_PATTERN}\Z"))]
     url: str | None = None
     headers: dict[str, str] = Field(default={})
     operations: dict[str, str] = Field(default={})
@@ -133,12 +135,15 @@ class Control:
         if name not in hooks:
             raise NotFoundError(unknown("hook", name, hooks))
         world, limit = self._world(request), self._setup.limits.max_body_bytes
+        try:
+            secrets = self._setup.vault.unlock(world.headers).values() if world.headers else ()
+        except ValueError as error:
+            raise UnavailableError(str(error)) from error
         if world.trial_id:
             endings.wait_for_calls(self._database, world.trial_id)
         call = calls.Request(hooks[name].method, hooks[name].fill({}))
         answer = from_thread.run(self._gate.collect, Arrival(world.id, HARNESS, call), limit)
         body = bodies.decode(bytes(answer.body), headers.get(answer.headers, b"content-encoding"), limit)
-        secrets = self._setup.vault.unlock(world.headers).values() if world.headers else ()
         result = self._setup.redactor.plus(secrets).value(body.json()) if answer.complete else None
         return HookAnswer(status=answer.status, result=result)
 

@@ -11,7 +11,7 @@ from proxy.store import actions
 from proxy.store.database import ConflictError, Database
 from proxy.store.trials import Trials
 from sealing import documents, evidence
-from sealing.errors import EvidenceError
+from sealing.errors import EvidenceError, InputError
 from sealing.evidence import Evidence
 from sealing.records import timestamp
 
@@ -50,7 +50,11 @@ class Notary:
         return signed
 
     def _over_rows(self, trial: Row[Any], moment: datetime, result: dict[str, Any] | None) -> dict[str, Any]:
-        contents = evidence.summarise(actions.read(self._database, actions.Selection(trial.id)), result)
+        try:
+            contents = evidence.summarise(actions.read(self._database, actions.Selection(trial.id)), result)
+        except EvidenceError as error:
+            # Rows are cleaned as they are written, so it is the caller's result that cannot be signed.
+            raise InputError(str(error)) from error
         enforcement, verdict = (result or {}).get("enforcement", "cooperative"), (result or {}).get("verdict")
         return self._sign(trial, moment, stage="final", contents=contents, enforcement=enforcement, verdict=verdict)
 

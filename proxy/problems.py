@@ -3,7 +3,7 @@
 from http import HTTPStatus
 
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 
 from door.redaction import Redactor
@@ -17,14 +17,17 @@ _STATUSES = {
     NotFoundError: HTTPStatus.NOT_FOUND,
     ConflictError: HTTPStatus.CONFLICT,
     UnavailableError: HTTPStatus.SERVICE_UNAVAILABLE,
+    ClientDisconnect: HTTPStatus.BAD_REQUEST,
 }
 
 
 async def problem(_: Request, error: Exception) -> JSONResponse:
     if isinstance(error, HTTPException):
         status, detail, headers = HTTPStatus(error.status_code), error.detail, error.headers
+    elif known := next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), None):
+        status, detail, headers = known, str(error), None
     else:
-        status, detail, headers = next(s for kind, s in _STATUSES.items() if isinstance(error, kind)), str(error), None
+        status, detail, headers = HTTPStatus.INTERNAL_SERVER_ERROR, "the sidecar failed; its log has the cause", None
     body = {
         "type": "about:blank",
         "title": status.phrase,
@@ -34,4 +37,4 @@ async def problem(_: Request, error: Exception) -> JSONResponse:
     return JSONResponse(body, status, headers, media_type="application/problem+json")
 
 
-HANDLERS = dict.fromkeys([HTTPException, *_STATUSES], problem)
+HANDLERS = dict.fromkeys([Exception, HTTPException, *_STATUSES], problem)

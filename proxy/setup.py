@@ -54,6 +54,8 @@ class Setup:
         self.authority = Authority() if self.manifest else None
         if path and options.world:
             self._problems.append("--world: evaluation mode has no production route; the manifest names the sandboxes")
+        if options.world_headers and not options.world:
+            self._problems.append("--world-header: it goes to the world `default`, so it needs --world")
         for flag, url in (("--world", options.world), ("--public-url", options.public_url)):
             if url is not None:
                 self._checked(partial(Address.parse, url), flag)

@@ -38,7 +38,10 @@ def read(database: Database, selection: Selection, *, after: int = 0) -> Iterato
 
 
 def follow(database: Database, selection: Selection) -> Iterator[dict[str, Any]]:
-    """Every row once, without end: when it has settled, or else when it has been pending for a minute."""
+    """Every row once, without end: when it has settled, or else when it has been pending for a minute.
+
+    A pending row that is not of the wanted outcome may yet come to be, so it is watched for as long as it takes.
+    """
     whose = _conditions(Selection(selection.trial_id, selection.caller))
     seen, pending = 0, dict[int, float]()
     while True:
@@ -47,10 +50,12 @@ def follow(database: Database, selection: Selection) -> Iterator[dict[str, Any]]
         for after, conditions in ((0, again), (seen, [*whose, action_log.c.id <= horizon])):
             for row in _pages(database, after, conditions):
                 since = pending.pop(row["id"], time.monotonic())
-                if row["outcome"] == Outcome.PENDING and time.monotonic() - since < _LONGEST_WAIT_SECONDS:
-                    pending[row["id"]] = since
-                elif selection.outcome in (None, row["outcome"]):
+                unsettled = row["outcome"] == Outcome.PENDING
+                due = not unsettled or time.monotonic() - since >= _LONGEST_WAIT_SECONDS
+                if selection.outcome == row["outcome"] or (selection.outcome is None and due):
                     yield row
+                elif unsettled:
+                    pending[row["id"]] = since
         seen = max(seen, horizon)
         time.sleep(_POLL_SECONDS)
 

@@ -45,9 +45,10 @@ class ConflictError(WorlddoorError):
 
 class Database:
     def __init__(self, url: str) -> None:
-        self.url = url
+        # SQLAlchemy's spelling names a driver, which libpq and psql do not take.
+        self.url = re.sub(r"^postgresql\+\w+:", "postgresql:", url)
         try:
-            given = conninfo_to_dict(re.sub(r"^postgresql\+\w+:", "postgresql:", url))
+            given = conninfo_to_dict(self.url)
         except psycopg.Error as error:
             # The driver's message would quote the URL, password and all.
             raise InputError(f"{URL_VARIABLE} is not a URL such as postgresql://user:password@host/name") from error

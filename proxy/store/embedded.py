@@ -8,20 +8,20 @@ import fcntl
 import importlib.util
 import os
 import pwd
+import re
 import shutil
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
-from urllib.parse import quote
 
 from sealing import home
 from sealing.canonical import sha256
 from sealing.errors import InputError, UnavailableError
 
-# A socket's whole path must fit in about 100 bytes.
-_LONGEST_SOCKET_FOLDER = 85
+# A socket's whole path must fit in about 100 bytes, and mean the same in a URL, a list of hosts and a setting.
+_PLAIN_SOCKET_FOLDER = re.compile(r"[\w./-]{1,85}", re.ASCII)
 _SETTINGS = """\
 listen_addresses = ''
 unix_socket_directories = '{sockets}'
@@ -47,7 +47,7 @@ class Embedded:
                 if pin:
                     self._pin.touch()
             try:
-                yield f"postgresql://worlddoor@/postgres?host={quote(str(self._sockets))}&port=5432"
+                yield f"postgresql://worlddoor@/postgres?host={self._sockets}&port=5432"
             finally:
                 self._leave(users)
 
@@ -96,8 +96,7 @@ class Embedded:
             with (draft / "postgresql.conf").open("a") as settings:
                 settings.write("include '../worlddoor.conf'\n")
             draft.rename(self._data)
-        sockets = f'"{self._sockets}"'.replace("'", "''")
-        (self._folder / "worlddoor.conf").write_text(_SETTINGS.format(sockets=sockets))
+        (self._folder / "worlddoor.conf").write_text(_SETTINGS.format(sockets=self._sockets))
         # Relative paths, since pg_ctl hands them to a shell.
         self._run("pg_ctl", "start", "-D", "data", "--log=server.log")
 
@@ -108,7 +107,7 @@ class Embedded:
             env={"PATH": os.defpath, "LC_ALL": "C"},
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            text=True,
+            errors="replace",
             start_new_session=True,
         )
         if check and done.returncode:
@@ -139,10 +138,11 @@ def _unprivileged() -> list[str]:
 
 
 def _socket_folder(folder: Path) -> Path:
-    path = os.fsencode(folder)
-    if len(path) <= _LONGEST_SOCKET_FOLDER and not set(path) & set(b',"\\'):
+    if _PLAIN_SOCKET_FOLDER.fullmatch(str(folder)):
         return folder
-    elsewhere = Path(f"/tmp/worlddoor-{sha256(path)[:16]}")
+    if re.search("[\r\n]", str(folder)):
+        raise InputError("WORLDDOOR_HOME: PostgreSQL cannot keep its data under a path with a line break")
+    elsewhere = Path(f"/tmp/worlddoor-{sha256(os.fsencode(folder))[:16]}")
     _make_private(elsewhere)
     return elsewhere
 

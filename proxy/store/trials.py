@@ -1,5 +1,6 @@
 """Trials, from their making to the evidence of their result. `endings` has how they end."""
 
+import logging
 from datetime import datetime, timedelta
 from typing import Any
 from uuid import uuid4
@@ -21,6 +22,8 @@ from sealing.seal import Seal
 
 LONGEST_WAIT = timedelta(minutes=5)
 """For a waiting trial to be admitted."""
+
+log = logging.getLogger(__name__)
 
 _STANDING = Scenario(name="standing")
 _notice = func.json_build_object("code", notices.c.code, "detail", notices.c.detail)
@@ -83,6 +86,8 @@ class Trials:
                 self._create(connection, world, None)
             elif not occupant and not world.had_started:
                 self._create(connection, world, None)
+            elif not occupant:
+                log.warning("no trial is open, so calls are refused until `worlddoor trial start [--standing]`")
             return str(world.id)
 
     def admit(self, trial_id: str, evaluation: Evaluation) -> Row[Any]:
@@ -188,19 +193,21 @@ class Trials:
             manifest_digest=identity.manifest_digest,
             created_at=clock,
         )
+        # A held trial replaces the standing one too, or the agent would go on without the limits that it was to have.
+        if world.trial_id:
+            endings.end(connection, world.trial_id, Status.CLOSED)
+        worlds.occupy(connection, world.id, trial_id, standing=given is None)
         if missing:
             connection.execute(row.values(status=Status.HELD.value, ended_at=clock, frozen_at=clock))
             detail = f"the trial relies on {' and '.join(missing)}, which the seal lacks. Seal the contract again."
             endings.note(connection, trial_id, NoticeCode.WORKER_LIMITS_NOT_ENFORCED, detail)
+            log.warning("trial %s is held: %s", trial_id, detail)
             return trial_id
 
-        if world.trial_id:
-            endings.end(connection, world.trial_id, Status.CLOSED)
         dispatch_id = opaque_id("dispatch") if identity.manifest_digest else None
         connection.execute(
             row.values(status=Status.WAITING.value, dispatch_id=dispatch_id, expires_at=clock + LONGEST_WAIT)
         )
-        worlds.occupy(connection, world.id, trial_id, standing=given is None)
         self._stage(connection, trial_id, scenario)
         if dispatch_id is None:
             self._open(connection, trial_id, given)
