@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -32,7 +32,7 @@ class Bundle:
     def raw_rows(self) -> Iterator[dict[str, Any]]:
         """The rows as they were signed, one at a time."""
         try:
-            with (self.folder / ACTIONS).open("rb") as file:
+            with self._open(ACTIONS) as file:
                 for number, line in enumerate(iter(lambda: file.readline(MAX_BYTES), b""), 1):
                     if line.strip():
                         yield _object(line, f"line {number} of {ACTIONS}")
@@ -79,9 +79,15 @@ class Bundle:
         (self.folder / CHECKS / f"{sha256(source)}.py").write_bytes(source)
         return sha256(source)
 
+    def _open(self, name: str) -> BinaryIO:
+        """Only a plain file: a pipe in a stranger's bundle would be waited on for ever."""
+        if (path := self.folder / name).exists() and not path.is_file():
+            raise EvidenceError(f"{name} is not a plain file")
+        return path.open("rb")
+
     def _read(self, name: str, limit: int) -> bytes:
         try:
-            with (self.folder / name).open("rb") as file:
+            with self._open(name) as file:
                 data = file.read(min(limit, (self.folder / name).stat().st_size) + 1)
         except OSError as error:
             raise EvidenceError(f"{name} cannot be read: {error.strerror}") from error

@@ -10,6 +10,7 @@ import httpx
 from pydantic import ValidationError
 
 from sealing import home
+from sealing.documents import date_text
 from sealing.errors import InputError, UnavailableError, WorlddoorError
 from sealing.records import Health, HookAnswer, PublicKey, Record, Row, Trial, World
 
@@ -25,6 +26,15 @@ class ControlError(WorlddoorError):
     def __init__(self, status: int, detail: str) -> None:
         super().__init__(detail)
         self.status = status
+
+
+class _Trials(Record):
+    trials: list[Trial]
+
+
+class _Page(Record):
+    actions: list[dict[str, Any]]
+    next: str | None
 
 
 class Client:
@@ -97,7 +107,7 @@ class Client:
     def list_trials(self, *, world: str | None = None, limit: int = 50) -> list[Trial]:
         """The newest first."""
         query = httpx.QueryParams(world=world or "", limit=limit)
-        return [Trial.model_validate(trial) for trial in self._call("GET", f"/v1/trials?{query}")["trials"]]
+        return self._record(_Trials, "GET", f"/v1/trials?{query}").trials
 
     def expire_worker(self, trial_id: str, worker_id: str) -> Trial:
         return self._record(Trial, "POST", _path("trials", trial_id, "workers", worker_id, "expire"))
@@ -113,11 +123,11 @@ class Client:
 
     def raw_actions(self, trial_id: str) -> Iterator[dict[str, Any]]:
         """The rows as plain JSON, which is what evidence covers."""
-        path = _path("trials", trial_id, "actions")
+        path: str | None = _path("trials", trial_id, "actions")
         while path:
-            page = self._call("GET", path)
-            yield from page["actions"]
-            path = page["next"]
+            page = self._record(_Page, "GET", path)
+            yield from page.actions
+            path = page.next
 
     def post_result(self, trial_id: str, result: Mapping[str, Any]) -> dict[str, Any]:
         """Once only, after the close. Returns the final evidence."""
@@ -133,7 +143,10 @@ class Client:
             raise self._stranger() from error
 
     def _call(self, method: str, path: str, body: Any = None) -> dict[str, Any]:
-        content = None if body is None else json.dumps(body, default=str)
+        try:
+            content = None if body is None else json.dumps(body, default=date_text)
+        except ValueError as error:
+            raise InputError(str(error)) from error
         try:
             response = self._http.request(method, path, content=content, headers={"Content-Type": "application/json"})
             answer = response.json()

@@ -1,10 +1,13 @@
 """Checks a bundle against its evidence, offline, and grades it again."""
 
+from dataclasses import dataclass
+
 from door.outcomes import NoticeCode
 from sealing import evidence, home, keys
 from sealing.canonical import digest
 from sealing.errors import EvidenceError
 from sealing.evidence import Evidence, Expectation, Verifier
+from sealing.manifest import ManifestSummary
 from sealing.records import Notice
 from sealing.results import Facts, Result
 from sealing.scenario import Scenario
@@ -12,40 +15,59 @@ from worlddoor.bundle import RESULT, SCENARIO, Bundle
 from worlddoor.grading import grade
 
 
+@dataclass(frozen=True)
+class Trust:
+    """What the caller brings. Where it names no seal or manifest, the bundle's own word for them is checked."""
+
+    verifier: Verifier
+    seal_digest: str | None = None
+    manifest: ManifestSummary | None = None
+
+
 def home_key(*, create: bool) -> str:
     """The public key of the doors that run from this home, as PEM."""
     return evidence.public_key(keys.signing_key(home.secret(create=create)).public_key()).public_key
 
 
-def verify(bundle: Bundle, verifier: Verifier) -> Evidence:
+def verify(bundle: Bundle, trust: Trust) -> Evidence:
     """Raises EvidenceError with what differs. Runs no code from the bundle."""
     packet, result = bundle.evidence(), bundle.result()
     if result.trial_id is None or result.seal_digest is None:
         raise EvidenceError("the result names no trial, so there is nothing that evidence could be about")
+    evaluation = result.evaluation
+    if trust.manifest:
+        if evaluation is None:
+            raise EvidenceError("the trial was not admitted in evaluation mode")
+        evaluation = evaluation.model_copy(update=dict(trust.manifest))
     try:
         expected = Expectation(
             stage="final",
             trial_id=result.trial_id,
             version=result.version,
-            seal_digest=result.seal_digest,
+            seal_digest=trust.seal_digest or result.seal_digest,
             scenario_digest=digest(bundle.raw(SCENARIO)),
-            evaluation=result.evaluation,
+            evaluation=evaluation,
         ).final(bundle.raw_rows(), bundle.raw(RESULT))
     except (ValueError, RecursionError) as error:
         raise EvidenceError("the bundle holds values that no signed bundle can") from error
-    found = verifier.verify(packet, expected, archived=True)
+    found = trust.verifier.verify(packet, expected, archived=True)
+    # The door signs whatever result is posted, but says for itself how the trial ended and what went wrong in it.
+    if result.status != found.status:
+        raise EvidenceError(f"the result takes the trial for {result.status}, and the door says {found.status}")
+    if hidden := set(found.notices) - {notice.code for notice in result.notices}:
+        raise EvidenceError(f"the result leaves out the door's notice {', '.join(sorted(hidden))}")
     bundle.check_sources(result.check_files)
     return found
 
 
-def regrade(bundle: Bundle, verifier: Verifier) -> Result:
+def regrade(bundle: Bundle, trust: Trust) -> Result:
     """Runs the bundle's Python checks, but only once its evidence has verified."""
     try:
-        verify(bundle, verifier)
+        verify(bundle, trust)
+        result = bundle.result()
+        return grade(result, bundle.scenario(), bundle.rows(), bundle.check_sources(result.check_files))
     except EvidenceError as error:
         return discredited(bundle, error)
-    result = bundle.result()
-    return grade(result, bundle.scenario(), bundle.rows(), bundle.check_sources(result.check_files))
 
 
 def discredited(bundle: Bundle, cause: EvidenceError) -> Result:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import traceback
 
 import click
 
@@ -39,4 +40,11 @@ def main() -> None:
     except OSError as error:
         complain(f"{os.fsdecode(error.filename)}: {error.strerror}" if error.filename else str(error))
         status = Exit.BAD_INPUT
+    except UnicodeEncodeError as error:
+        complain(f"an argument, a setting or the output cannot be written as {error.encoding}")
+        status = Exit.BAD_INPUT
+    except Exception:  # noqa: BLE001
+        # A bug of ours. Python would exit 1, which says that the agent failed.
+        traceback.print_exc()
+        status = Exit.NO_VERDICT
     sys.exit(int(status or Exit.FINE))

@@ -8,27 +8,31 @@ import click
 from sealing.errors import EvidenceError, InputError
 from worlddoor.cli import options
 from worlddoor.cli.options import PATH
-from worlddoor.cli.output import Exit, console, say
+from worlddoor.cli.output import Exit, console, say, warn
 
 if TYPE_CHECKING:
-    from sealing.evidence import Verifier
     from worlddoor.bundle import Bundle
+    from worlddoor.verification import Trust
 
 _folders = click.argument("folders", metavar="BUNDLE...", type=PATH, nargs=-1, required=True)
 _key = click.option("--key", type=PATH, metavar="PUBLIC_KEY", help="A PEM file to trust, in place of this home's key.")
+_seal = click.option("--seal", type=PATH, metavar="SEAL", help="The seal or contract that the trials must have had.")
+_manifest = click.option("--evaluation", type=PATH, metavar="MANIFEST", help="The manifest that they must have had.")
 
 
 @click.command()
 @_folders
 @_key
-def verify(folders: tuple[Path, ...], key: Path | None) -> Exit:
+@_seal
+@_manifest
+def verify(folders: tuple[Path, ...], **trusted: Path | None) -> Exit:
     """Check a bundle, or a run's, against its signed evidence. Runs no code from it."""
     from worlddoor import verification
 
-    bundles, verifier, status = _find(folders), _verifier(key), Exit.FINE
+    bundles, trust, status = _find(folders), _trust(**trusted), Exit.FINE
     for bundle in bundles:
         try:
-            evidence = verification.verify(bundle, verifier)
+            evidence = verification.verify(bundle, trust)
         except EvidenceError as error:
             say(f"NOT VERIFIED {bundle.folder}: {error}")
             status = Exit.NO_VERDICT
@@ -41,18 +45,20 @@ def verify(folders: tuple[Path, ...], key: Path | None) -> Exit:
 @click.command()
 @_folders
 @_key
+@_seal
+@_manifest
 @options.strict_workers
-def grade(folders: tuple[Path, ...], key: Path | None, strict_workers: bool) -> int:
+def grade(folders: tuple[Path, ...], strict_workers: bool, **trusted: Path | None) -> int:
     """Verify a bundle, or a run's, and grade it again. Runs its Python checks."""
     from worlddoor import verification
     from worlddoor.report import terminal
     from worlddoor.report.summary import Summary
 
-    bundles, verifier, summary = _find(folders), _verifier(key), Summary(strict_workers=strict_workers)
+    bundles, trust, summary = _find(folders), _trust(**trusted), Summary(strict_workers=strict_workers)
     for bundle in bundles:
-        result = verification.regrade(bundle, verifier)
+        result = verification.regrade(bundle, trust)
         summary.add(bundle.folder.name, result)
-        console().print(terminal.trial(bundle.folder.name, result), "")
+        console().print(terminal.trial(bundle.folder.name, result))
     console().print(terminal.summary(summary))
     return summary.exit_status
 
@@ -60,12 +66,20 @@ def grade(folders: tuple[Path, ...], key: Path | None, strict_workers: bool) -> 
 @click.command()
 @_folders
 @click.option("-o", "--output", type=PATH, metavar="FILE", help="By default report.html in the first folder.")
-def report(folders: tuple[Path, ...], output: Path | None) -> None:
-    """Write one self-contained HTML page of a bundle, or of a run's."""
+@_key
+def report(folders: tuple[Path, ...], output: Path | None, key: Path | None) -> None:
+    """Write one self-contained HTML page of a bundle, or of a run's. Warns of any that does not verify."""
+    from worlddoor import verification
     from worlddoor.report import page
 
-    path = output or folders[0] / "report.html"
-    page.write(_find(folders), path)
+    bundles, path = _find(folders), output or folders[0] / "report.html"
+    for bundle in bundles:
+        try:
+            verification.verify(bundle, _trust(key))
+        except EvidenceError as error:
+            warn(f"{bundle.folder} is not verified, so the page shows only what it claims: {error}")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    page.write(bundles, path)
     say(f"Wrote {path}.")
 
 
@@ -83,15 +97,25 @@ def _find(folders: tuple[Path, ...]) -> "list[Bundle]":
     return [found for folder in folders for found in bundle.find(folder)]
 
 
-def _verifier(key: Path | None) -> "Verifier":
+def _trust(key: Path | None, seal: Path | None = None, evaluation: Path | None = None) -> "Trust":
     from sealing import documents
     from sealing.evidence import Verifier
+    from sealing.manifest import ManifestSummary
+    from sealing.seal import Seal
+    from worlddoor.verification import Trust
+
+    return Trust(
+        Verifier(documents.read_text(key) if key else _home_key()),
+        Seal.open(seal).digest if seal else None,
+        ManifestSummary.read(evaluation) if evaluation else None,
+    )
+
+
+def _home_key() -> str:
     from worlddoor import verification
 
-    if key:
-        return Verifier(documents.read_text(key))
     try:
-        return Verifier(verification.home_key(create=False))
+        return verification.home_key(create=False)
     except InputError as error:
         raise EvidenceError(f"there is no key to trust: {error}. Give the door's public key with --key.") from error
 

@@ -45,7 +45,9 @@ def console(*, stderr: bool = False) -> "Console":
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     from rich.table import Column, Table
 
+    from worlddoor.report.terminal import Trimmed
+
     grid = Table(*(Column(name, overflow="fold") for name in headings), box=None, pad_edge=False)
     for row in rows:
         grid.add_row(*("" if cell is None else printable(str(cell)) for cell in row))
-    console().print(grid)
+    console().print(Trimmed(grid))

@@ -1,6 +1,9 @@
 """`serve`, and `trial`, which drives a sidecar that is being served."""
 
+import logging
+import os
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +17,8 @@ from worlddoor.cli.output import Exit, say, table, warn
 if TYPE_CHECKING:
     from sealing.records import Trial
     from worlddoor.client import Client
+
+log = logging.getLogger(__name__)
 
 _world = click.option("--world", default="default", show_default=True, metavar="NAME")
 
@@ -54,20 +59,25 @@ def serve(env_file: Path | None, **given: Any) -> None:
                 else "Give --env-file for the workers' addresses."
             )
         if chosen.world and not ports.listens(chosen.world):
-            warn(f"nothing listens at {chosen.world} yet. Calls get 502 until the world is up.")
+            log.warning("nothing listens at %s yet. Calls get 502 until the world is up.", chosen.world)
 
     server.serve(chosen, announce)
 
 
 def _write_private(path: Path, text: str) -> None:
     """Whole or not at all, since a script may be waiting for the file to appear."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile("w", dir=path.parent, prefix=f".{path.name}.", delete=False) as draft:
-        draft.write(text)
     try:
-        Path(draft.name).replace(path)
+        if path.is_symlink() or (path.exists() and not path.is_file()):
+            # Such as /dev/stdout or a pipe, which must not be replaced by a file.
+            with open(path, "w", opener=partial(os.open, mode=0o600)) as file:
+                file.write(text)
+        else:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=path.parent, prefix=".env-") as folder:
+                (draft := Path(folder, "draft")).touch(0o600)
+                draft.write_text(text)
+                draft.replace(path)
     except OSError as error:
-        Path(draft.name).unlink()
         raise InputError(f"{path}: cannot be written: {error.strerror}") from error
 
 
