@@ -1,5 +1,6 @@
 """Bounded readings of a body, for the log. The world and the caller always get the bytes as they were sent."""
 
+import re
 import zlib
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from door.redaction import Redactor
 CUT_MARGIN = 4096
 
 _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
+_COMPRESSION = re.compile(rb"gzip|deflate|br|zstd|compress")
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,8 +22,11 @@ class Body:
 
     data: bytes
     whole: bool = True
+    packed: bool = False  # still compressed, so that no secret in it could be found
 
     def stored(self, cap: int, redactor: Redactor) -> bytes:
+        if self.packed:
+            return b""
         redacted = redactor.data(self.data[: cap + CUT_MARGIN])
         # The margin may end in half a secret, and redacting may have moved it up.
         return (redacted[:-CUT_MARGIN] if len(self.data) >= cap + CUT_MARGIN else redacted)[:cap]
@@ -42,4 +47,4 @@ def decode(data: bytes, coding: bytes, limit: int) -> Body:
         inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
         with suppress(zlib.error):
             return Body(inflater.decompress(data, limit), inflater.eof and not inflater.unused_data)
-    return Body(data, whole=False)
+    return Body(data, whole=False, packed=bool(_COMPRESSION.search(coding)))

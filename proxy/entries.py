@@ -38,7 +38,7 @@ def admission(call: Call, body: Body, redactor: Redactor, cap: int) -> dict[str,
         flags.append(Flag.AMBIGUOUS_PATH)
     if call.excess or not call.arguments.complete:
         flags.append(Flag.ARGUMENTS_INCOMPLETE)
-    if call.excess or len(body.data) > cap:
+    if call.excess or body.packed or len(body.data) > cap:
         flags.append(Flag.REQUEST_CUT)
     return {
         "caller": caller and str(caller),
@@ -76,7 +76,7 @@ def settlement(ending: Ending, redactor: Redactor, cap: int) -> dict[str, Any]:
         # With no escape in it, JSON that needed no redaction as bytes needs none as a value.
         plain = stored == body.data and b"\\" not in stored
         entry |= {"response_body": _base64(stored), "result": result if plain else redactor.value(result)}
-        if not ending.whole or len(body.data) > cap:
+        if not ending.whole or body.packed or len(body.data) > cap:
             entry["flags"] = [Flag.RESPONSE_CUT]
     return entry
 

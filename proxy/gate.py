@@ -127,7 +127,7 @@ class Gate:
         coding = headers.get(request.headers, b"content-encoding")
         body = bodies.decode(request.body, coding, self._limits.max_body_bytes)
         if arrival.excess:
-            body = Body(body.data, whole=False)
+            body = replace(body, whole=False)
         found = arguments.read(request, action.values, body)
         return Call(caller, request, action, found, arrival.excess, by_name=arrival.action is not None), body
 

@@ -123,7 +123,7 @@ def test_a_tool_may_share_a_hooks_path_under_another_method():
 
 
 # Few names, so that routes overlap and values collide with literals.
-SEGMENTS = st.sampled_from(["a", "b", "{}", "{}", "{}.json", "{}:b", "{}-{}"])
+SEGMENTS = st.sampled_from(["a", "b", "A", "a.json", "{}", "{}", "{}.json", "{}:b", "{}-{}"])
 VALUES = ["a", "b", "A", "%61", "7", "a.json", "a%2Ejson", "a:b", "a%3Ab", "a-b-c", "a%2Fb", "b%0A", "..", "", "%C3%A9"]
 
 
@@ -181,3 +181,39 @@ def test_an_argument_reaches_its_own_tool_unchanged_or_is_ambiguous(value):
     if not action.ambiguity:
         assert unquote(request.path).split("/") == ["", "orders", value]
         assert ORDERS.resolve("GET", request.path).tool is tool
+
+
+@pytest.mark.parametrize(
+    "routes",
+    [
+        ("GET /report", "GET /report.json"),
+        ("GET /users", "GET /Users"),
+        ("GET /users/{id}", "GET /Users/{id}"),
+        ("GET /orders/{id}/invoice", "GET /orders/{id}/invoice.pdf"),
+        ("GET /archives/{id}.tar", "GET /archives/{id}.tar.gz"),
+        ("GET /report", "HEAD /report.json"),
+    ],
+)
+def test_tools_that_a_contract_tells_apart_can_each_be_called(routes):
+    router = Router(tools := tools_of(*routes))
+
+    actions = [router.resolve(tool.route.method, tool.route.fill({"id": "7"})) for tool in tools]
+
+    assert [(action.tool, action.ambiguity) for action in actions] == [(tool, None) for tool in tools]
+
+
+@pytest.mark.parametrize("path", ["/REPORT", "/report.xml", "/USERS", "/files/a.json.xml"])
+def test_a_spelling_between_two_such_tools_is_still_ambiguous(path):
+    routes = ["/report", "/report.json", "/users", "/Users", "/{page}", "/files/{id}.json", "/files/{id}.xml"]
+
+    assert Router(tools_of(*(f"GET {route}" for route in routes))).resolve("GET", path).ambiguity
+
+
+@quick
+@given(contracts())
+def test_every_tool_of_a_contract_can_be_called(tools):
+    router = Router(tools)
+
+    for tool in tools:
+        action = router.resolve(tool.route.method, tool.route.fill(dict.fromkeys(tool.route.names, "7")))
+        assert (action.tool, action.ambiguity) == (tool, None)
