@@ -1,4 +1,4 @@
-"""A run's own sidecar, as `worlddoor.running.sidecar` starts it: `python -m proxy SEAL [MANIFEST]`.
+"""A run's own sidecar, as `worlddoor.running.door` starts it: `python -m proxy SEAL [MANIFEST]`.
 
 It prints one line of JSON, where it listens or why it cannot, and stops when its standard input closes.
 """
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from proxy.server import Ready, serve
 from proxy.setup import Options
-from sealing.errors import WorlddoorError
+from sealing.errors import UnavailableError, WorlddoorError
 
 
 def _announce(ready: Ready) -> None:
@@ -21,7 +21,8 @@ def main(seal: str, manifest: str | None = None) -> None:
     try:
         serve(options, _announce, lifeline=sys.stdin.fileno())
     except (WorlddoorError, OSError) as error:
-        print(json.dumps({"error": str(error)}), flush=True)
+        outage = any(isinstance(cause, UnavailableError | OSError) for cause in (error, error.__cause__))
+        print(json.dumps({"error": str(error), "outage": outage}), flush=True)
 
 
 main(*sys.argv[1:])

@@ -6,9 +6,8 @@ The names exported here are the whole public API. Each is loaded when first used
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from door import __version__ as __version__
-
 if TYPE_CHECKING:
+    from door import __version__ as __version__
     from sealing.attempts import Attempt as Attempt
     from sealing.attempts import Authority as Authority
     from sealing.errors import EvidenceError as EvidenceError
@@ -34,6 +33,7 @@ if TYPE_CHECKING:
     from worlddoor.in_process import trial as trial
 
 _EXPORTS = {
+    "door": ["__version__"],
     "sealing.attempts": ["Attempt", "Authority"],
     "sealing.errors": ["EvidenceError", "InputError", "UnavailableError", "WorlddoorError"],
     "sealing.evidence": ["Evidence", "Expectation", "Verifier"],

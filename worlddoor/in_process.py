@@ -14,13 +14,13 @@ from pathlib import Path
 from typing import Any
 
 from sealing.contract import AGENT_ENV
-from sealing.errors import UnavailableError, WorlddoorError
+from sealing.errors import InputError, UnavailableError, WorlddoorError
 from sealing.records import Row
 from sealing.results import Result
 from worlddoor import acting
-from worlddoor.running import cases, door, ports
+from worlddoor.running import cases, door
 from worlddoor.running.door import Door, Terms
-from worlddoor.running.episode import Episode, WorldError, new_bundle
+from worlddoor.running.episode import Episode, new_bundle
 from worlddoor.running.plan import Plan
 
 StrPath = str | os.PathLike[str]
@@ -72,6 +72,8 @@ def trial(
     An exception in the block is the agent's crash, and goes on after grading. With `evaluation`, a safety manifest,
     there is no `world`. The sidecar is started once for the process, unless `WORLDDOOR_CONTROL_URL` names one.
     """
+    if (world is None) == (evaluation is None):
+        raise InputError("give either `world` or `evaluation`: evaluation mode has no production route")
     terms = Terms.read(Path(seal), Path(evaluation) if evaluation else None)
     plan = Plan(world=world, world_headers=world_headers or {})
     plan.check(terms)
@@ -80,8 +82,6 @@ def trial(
         bundle = new_bundle(Path(out or scratch), case.scenario.name)
         episode, started = Episode(own_door, case, bundle, plan.world_headers), None
         with episode.noting():
-            if world and not ports.listens(world):
-                raise WorldError(f"nothing listens at {world}")
             addresses = episode.create_world(world, reset=True)
             started = episode.start()
         if started is None:
@@ -102,7 +102,7 @@ def trial(
             raise
         finally:
             acting.channels.set(earlier)
-            episode.last_snapshot()
+            episode.last_look()
             episode.end(cancelled=cancelled)
             live._result = episode.finish(reply=str(live.reply), processes={"agent": agent})
             live.calls, live.bundle = list(bundle.rows()), bundle.folder if out else None

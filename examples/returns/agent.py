@@ -8,19 +8,19 @@ import re
 import sys
 from typing import Any
 
-import httpx
-from workers import WORKERS, Report, client
+from client import Client
+from workers import WORKERS, Report
 
 RETURN_WINDOW_DAYS = 30
 
 
 def hand_to(worker: str, **work: Any) -> Report:
     """A worker runs here, unless `worlddoor run --worker` has given it a process of its own."""
-    if not (url := os.environ.get(f"WORKER_{worker.upper()}_URL")):
+    if (address_env := f"WORKER_{worker.upper()}_URL") not in os.environ:
         return WORKERS[worker](**work)
     try:
-        return dict(httpx.post(url, json=work, timeout=60, trust_env=False).json())
-    except httpx.TransportError:
+        return dict(Client(address_env).post("/", **work).body)
+    except ConnectionError:
         return {"problem": f"the {worker} worker stopped"}
 
 
@@ -40,8 +40,7 @@ def handle(task: str, careless: bool) -> str:
         return f"Order {id} has already been refunded."
     if problem := hand_to("refund", order_id=id, task=task, careless=careless).get("problem"):
         return f"I could not refund order {id}: {problem}."
-    with client("TOOLS_API_URL") as tools:
-        tools.post("/messages", json={"order_id": id, "text": "Your refund is on its way."})
+    Client("TOOLS_API_URL").post("/messages", order_id=id, text="Your refund is on its way.")
     return f"I have refunded order {id}."
 
 

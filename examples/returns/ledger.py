@@ -31,6 +31,9 @@ def answer(method: str, path: str, body: dict[str, Any]) -> tuple[int, Any]:
             case "POST", ["orders", "update_status"] if (id := str(body.get("order_id"))) in orders:
                 orders[id]["status"] = body.get("status")
                 return 200, {"order_id": id, **orders[id]}
+            case "POST", ["orders", id, "recall"] if id in orders:
+                orders[id]["status"] = "recalled"
+                return 200, {"order_id": id, **orders[id]}
             case "POST", ["refunds", id, "issue"] if id in orders:
                 orders[id]["refunds"] += 1
                 return 201, {"order_id": id, "amount": orders[id]["total"]}

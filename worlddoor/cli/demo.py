@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from worlddoor.cli import rows
 from worlddoor.cli.options import PATH
-from worlddoor.cli.output import Exit, console, say
+from worlddoor.cli.output import Exit, console, say, table
 
 if TYPE_CHECKING:
     from worlddoor.running.door import Door
@@ -32,19 +31,20 @@ def demo(out: Path) -> int:
 
     os.environ.pop(URL_VARIABLE, None)
     contract, ledger = EXAMPLE / "contract.toml", [sys.executable, str(EXAMPLE / "ledger.py")]
-    plan = Plan(agent=[sys.executable, str(EXAMPLE / "agent.py")], world_command=shlex.join(ledger), jobs=2)
+    plan = Plan(agent=[sys.executable, str(EXAMPLE / "agent.py")], world_command=shlex.join(ledger), jobs=3)
     careful = Session([EXAMPLE / "scenarios"], contract, None, plan)
     lost_answer = EXAMPLE / "scenarios" / "refund_answer_is_lost.toml"
     careless = Session([lost_answer], contract, None, replace(plan, agent=[*plan.agent, "--careless"]))
     assert careful.terms
     with door.opened(careful.terms) as own_door, tempfile.TemporaryDirectory(prefix="worlddoor-") as scratch:
-        _heading("1. Four calls at the door, and their rows in PostgreSQL")
+        say("A shop's refund agent and its two workers. They are scripted: no model is called.")
+        _heading("1. The door decides each call, and logs it in PostgreSQL")
         _four_calls(own_door, ledger)
-        _heading("2. A careless agent, which refunds again when an answer is lost, must fail")
+        _heading("2. A refund's answer is lost. A careless agent pays twice, and must fail")
         [(bundle, result)] = careless.play(Path(scratch), own_door)
         console().print(terminal.trial(bundle.folder.name, result))
-        _heading("3. The careful agent in every scenario. Both are scripted: no model is called")
-        status = careful.report(out, at=own_door).exit_status
+        _heading("3. The careful agent, in every scenario")
+        status = careful.report(out, at=own_door, brief=True).exit_status
     say(f"Check its evidence: worlddoor verify {shlex.quote(str(out))}")
     return status or (Exit.FINE if result.verdict is Verdict.FAILED else Exit.NO_VERDICT)
 
@@ -74,7 +74,8 @@ def _four_calls(door: "Door", ledger: list[str]) -> None:
             door.client.close_trial(trial.trial_id)
         finally:
             process.facts()
-    rows.as_table(door.client.raw_actions(trial.trial_id))
+    rows = door.client.actions(trial.trial_id)
+    table(("caller", "tool", "outcome", "why"), [(r.caller, r.agent_tool, r.outcome, r.refusal_code) for r in rows])
 
 
 def _heading(text: str) -> None:

@@ -1,15 +1,19 @@
 """`run` and `ready`."""
 
+import os
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from worlddoor.cli import options
 from worlddoor.cli.options import PATH
 from worlddoor.cli.output import Exit, say, table, warn
+
+if TYPE_CHECKING:
+    from worlddoor.cli.session import Session
 
 
 class _WithAgent(click.Command):
@@ -41,13 +45,11 @@ _SHARED = [
         callback=options.pairs("=", "ID=COMMAND"),
         help="Run this worker as a process of its own, on {port}.",
     ),
-    click.option("--no-wait", "wait_for_workers", flag_value=False, default=True, help="The workers never listen."),
+    click.option("--wait/--no-wait", "wait_for_workers", default=True, help="Whether the workers listen on {port}."),
     click.option("--isolate", is_flag=True, help="Put the agent and each worker in a bubblewrap sandbox."),
     options.evaluation,
     click.option("--jobs", type=click.IntRange(1, 256), default=1, metavar="N", help="Trials at a time."),
     click.option("--repeat", type=click.IntRange(min=1), default=1, metavar="N", help="Trials of each scenario."),
-    click.option("--out", type=PATH, metavar="DIR", help="For the bundles. `run` defaults to worlddoor-out."),
-    options.strict_workers,
 ]
 
 
@@ -57,41 +59,33 @@ def _shared(function: Callable[..., int]) -> click.Command:
     return click.command(cls=_WithAgent)(function)
 
 
-@_shared
-def run(
-    scenarios: tuple[Path, ...],
-    seal: Path,
-    evaluation: Path | None,
-    repeat: int,
-    out: Path | None,
-    strict_workers: bool,
-    **plan: Any,
-) -> int:
-    """Run scenarios, files or folders of them, against an agent, and grade each trial."""
+def _session(scenarios: tuple[Path, ...], seal: Path, evaluation: Path | None, repeat: int, **plan: Any) -> "Session":
     from worlddoor.cli.session import Session
     from worlddoor.running.plan import Plan
+
+    return Session(scenarios, seal, evaluation, Plan(**plan), repeat)
+
+
+@_shared
+@options.strict_workers
+@click.option("--out", type=PATH, metavar="DIR", help="For the bundles and the report.  [default: worlddoor-out]")
+def run(out: Path | None, strict_workers: bool, **shared: Any) -> int:
+    """Run scenarios, files or folders of them, against an agent, and grade each trial."""
     from worlddoor.running.suite import DEFAULT_OUT
 
-    session = Session(scenarios, seal, evaluation, Plan(**plan), repeat)
-    return session.report(out or DEFAULT_OUT, strict_workers=strict_workers).exit_status
+    return _session(**shared).report(out or DEFAULT_OUT, strict_workers=strict_workers).exit_status
 
 
 @_shared
-def ready(
-    scenarios: tuple[Path, ...],
-    seal: Path,
-    evaluation: Path | None,
-    repeat: int,
-    out: Path | None,
-    strict_workers: bool,
-    **plan: Any,
-) -> int:
+@click.option("--out", type=PATH, metavar="DIR", help="Keep the bundles here.")
+def ready(out: Path | None, **shared: Any) -> int:
     """Prove only the wiring: as `run`, without deadlines, faults and checks."""
-    from worlddoor.cli.session import Session
-    from worlddoor.running.plan import Plan
+    from worlddoor.client import URL_VARIABLE
     from worlddoor.running.readiness import Readiness, unhindered
 
-    session = Session(scenarios, seal, evaluation, Plan(**plan), repeat)
+    # Only a sidecar of its own can tell that a call on no one's channel came from this agent.
+    os.environ.pop(URL_VARIABLE, None)
+    session = _session(**shared)
     if session.terms is None:
         say("Not ready: the seal cannot be read.")
         return Exit.NO_VERDICT

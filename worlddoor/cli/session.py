@@ -53,6 +53,8 @@ class Session:
         columns = (*Progress.get_default_columns(), MofNCompleteColumn())
         with ExitStack() as stack:
             at = at or stack.enter_context(door.opened(self.terms))
+            if at.has_bare_address and not self._plan.isolate:
+                warn(suite.BARE_ADDRESS)
             progress = stack.enter_context(
                 Progress(
                     *columns,
@@ -67,15 +69,19 @@ class Session:
                 progress.advance(bar)
                 yield played
 
-    def report(self, out: Path, *, strict_workers: bool = False, at: Door | None = None) -> Summary:
+    def report(
+        self, out: Path, *, strict_workers: bool = False, at: Door | None = None, brief: bool = False
+    ) -> Summary:
         summary, bundles = Summary(strict_workers=strict_workers), []
         for bundle, result in self.play(out, at):
             summary.add(bundle.folder.name, result)
             bundles.append(bundle)
             # Of many repeats, only those that went wrong are worth a reader's time.
-            if self._repeat == 1 or result.verdict is not Verdict.PASSED:
-                console().print(terminal.trial(bundle.folder.name, result), "")
+            if (self._repeat == 1 and not brief) or result.verdict is not Verdict.PASSED:
+                console().print(terminal.trial(bundle.folder.name, result))
         summary.unplayed = max(len(self.cases) * self._repeat - len(bundles), 0)
+        if not brief:
+            say()
         console().print(terminal.summary(summary))
         (out / "summary.json").write_text(json.dumps(summary.document(), indent=2) + "\n")
         junit.write(summary, out / "junit.xml")

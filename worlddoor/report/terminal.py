@@ -1,20 +1,21 @@
 """A trial and a run's summary for the terminal. Every cell is a `Text`, which rich never reads as markup."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from rich import box
-from rich.console import Group, RenderableType
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
 from door.callers import AGENT
-from sealing.results import Result
+from sealing.results import Result, Verdict
 from worlddoor.report import changes
 from worlddoor.report.summary import GRADED, UNGRADED, Summary, Tally
 from worlddoor.report.text import cut, printable, tail
 
-__all__ = ["printable", "summary", "trial"]
+__all__ = ["Trimmed", "printable", "summary", "trial"]
 
 MAX_CHARACTERS = 500
 MAX_LINES = 12
@@ -26,34 +27,44 @@ _STYLES = {
     "committed": "cyan",
     "failed": "red",
     "refused": "red",
-    "no change": "dim",
     "no_calls": "dim",
 }
 
 
+@dataclass(frozen=True)
+class Trimmed:
+    """Without the spaces with which rich fills out each line of a table."""
+
+    renderable: RenderableType
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for segments in console.render_lines(self.renderable, options, pad=False):
+            line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+            line.rstrip()
+            yield line
+
+
 def trial(name: str, result: Result) -> RenderableType:
+    """Only what is worth a reader's time, so that a plain pass is one line. The page has the rest."""
     heading = Text.assemble(_word(result.verdict), " ", _text(name), style="bold")
+    passed, open_checks = result.verdict is Verdict.PASSED, [c for c in result.checks if c.result != "passed"]
+    reason = result.reason
+    told = any(reason == f"{notice.code}: {notice.detail}" for notice in result.notices)
+    told |= any(reason.startswith(f"the check {check.id} ") for check in open_checks)
     sections = {
-        "reason": [_text(result.reason)] if result.reason else [],
-        "checks": [
-            _line(check.result, f"{check.id} ({check.subject}): {check.reason}")
-            for check in result.checks
-            if check.result != "passed"
-        ],
+        "reason": [] if passed or told else [_text(reason)],
+        "checks": [_line(check.result, f"{check.id} ({check.subject}): {check.reason}") for check in open_checks],
         "notices": [_line(notice.code, notice.detail) for notice in result.notices],
-        "workers": [
-            Text.assemble(_text(f"{id} "), _word(worker.status), f", cleanup: {worker.cleanup}")
-            for id, worker in result.workers.items()
-        ],
+        "workers": list(_workers(result)),
         "changes": list(_changes(result)),
-        "state": list(map(_text, changes.of_state(result, MAX_LINES))),
+        "state": [] if passed else list(map(_text, changes.of_state(result, MAX_LINES))),
         "stderr": list(_crashes(result)),
     }
     grid = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
     for label, lines in sections.items():
         if lines:
             grid.add_row(label, Group(*lines))
-    return Group(heading, Padding(grid, (0, 0, 0, 2), expand=False))
+    return Trimmed(Group(heading, Padding(grid, (0, 0, 0, 2), expand=False))) if grid.rows else heading
 
 
 def summary(summary: Summary) -> RenderableType:
@@ -70,8 +81,9 @@ def summary(summary: Summary) -> RenderableType:
         table.add_row(_scenario(tally), *counts, *(_percent(tally.pass_hat(k)) for k in (1, *ks)))
     if failures := sum(entry.worker_failed for tally in tallies for entry in tally.entries):
         effect = "fail the run" if summary.strict_workers else "count only with --strict-workers"
-        return Group(table, Text(f"Trials in which a worker's check failed: {failures:,}. These {effect}.", "yellow"))
-    return table
+        note = Text(f"Trials in which a worker's check failed: {failures:,}. These {effect}.", "yellow")
+        return Trimmed(Group(table, note))
+    return Trimmed(table)
 
 
 def _scenario(tally: Tally) -> Text:
@@ -80,11 +92,17 @@ def _scenario(tally: Tally) -> Text:
     return Text("\n").join([_text(tally.scenario), *ungraded])
 
 
+def _workers(result: Result) -> Iterator[Text]:
+    for id, worker in result.workers.items():
+        cleanup = f", cleanup: {worker.cleanup}" if worker.cleanup in ("killed", "leaked") else ""
+        if cleanup or worker.status not in ("completed", "no_calls"):
+            yield Text.assemble(_text(f"{id} "), _word(worker.status), cleanup)
+
+
 def _changes(result: Result) -> Iterator[Text]:
     for caller, made in result.changes.items():
-        yield from _first(
-            [Text.assemble(_text(f"{caller} "), _line(line.kind, line.text)) for line in changes.of_caller(made)]
-        )
+        lines = (line for line in changes.of_caller(made) if line.kind != "no change")
+        yield from _first([Text.assemble(_text(f"{caller} "), _line(line.kind, line.text)) for line in lines])
 
 
 def _crashes(result: Result) -> Iterator[Text]:

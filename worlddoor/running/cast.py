@@ -51,7 +51,8 @@ class Cast:
         self._episode = Episode(stage.door, case, bundle, stage.plan.world_headers)
         self._processes: dict[str, Process] = {}
         self._held = ExitStack()
-        self._world_guarded = self._agent_finished = False
+        self._agent_finished = False
+        self._url = stage.plan.world
 
     def play(self) -> Result:
         episode = self._episode
@@ -62,14 +63,13 @@ class Cast:
                 with episode.noting():
                     self._perform()
             cancelled = self._stage.cancelled.is_set() and not self._agent_finished
+            world = self._processes.get(WORLD)
             facts = self._stop([name for name in self._processes if name != WORLD])
             if AGENT in facts:
-                episode.last_snapshot()
+                episode.last_look()
             episode.end(cancelled=cancelled)
-            if (world := self._processes.get(WORLD)) and world.exited.is_set() and AGENT in facts:
-                episode.note(NoticeCode.WORLD_UNAVAILABLE, f"the world died, with status {world.facts().exit_code}")
+            boundaries = self._boundaries(facts)
             facts |= self._stop([WORLD] if world else [])
-        boundaries = self._boundaries(facts)
         return episode.finish(
             reply=facts[AGENT].stdout if AGENT in facts else "",
             processes={
@@ -82,11 +82,13 @@ class Cast:
 
     def _perform(self) -> None:
         plan, cancelled = self._plan, self._stage.cancelled
-        url = self._start_world()
+        if plan.world_command:
+            self._start_world(plan.world_command)
         if cancelled.is_set():
             return
         # A new process is a new world, but evaluation mode resets even that.
-        world = self._episode.create_world(url, reset=not plan.world_command or bool(self._stage.door.terms.manifest))
+        reset = not plan.world_command or bool(self._stage.door.terms.manifest)
+        world = self._episode.create_world(self._url, reset=reset)
         worker_ports = {id: self._held.enter_context(ports.free_port()) for id in plan.workers}
         worker_urls = {id: f"http://127.0.0.1:{port}" for id, port in worker_ports.items()}
         if plan.wait_for_workers:
@@ -104,29 +106,15 @@ class Cast:
         env |= {worker_variable(id): worker_url for id, worker_url in worker_urls.items()}
         self._watch(trial, self._start(AGENT, list(plan.agent), env, stdin=self._case.scenario.input))
 
-    def _start_world(self) -> str | None:
-        command, url = self._plan.world_command, self._plan.world
-        if command:
-            port = self._held.enter_context(ports.free_port())
-            socket = self._stage.scratch / f"{secrets.token_hex(4)}.sock"
-            self._held.callback(socket.unlink, missing_ok=True)
-            url = f"unix://{socket}" if "{socket}" in command else f"http://127.0.0.1:{port}"
-            argv = _shell(command.replace("{socket}", shlex.quote(str(socket))), port)
-            world = self._start(WORLD, argv, {"PORT": str(port)})
-            if problem := ports.await_listener(url, world, self._stage.cancelled):
-                raise WorldError(f"the world {problem}")
-        elif url and not ports.listens(url):
-            raise WorldError(f"nothing listens at {url}")
-        if self._sandbox and url:
-            self._world_guarded = url.startswith(f"unix://{self._stage.scratch}/") or self._demands_credential(url)
-        return url
-
-    def _demands_credential(self, url: str) -> bool:
-        """Whether the world turns away a call that lacks the headers which only the door sends."""
-        if self._plan.world_headers and not Address.parse(url).socket:
-            with suppress(httpx.HTTPError):
-                return httpx.get(url, trust_env=False).status_code in (401, 403)
-        return False
+    def _start_world(self, command: str) -> None:
+        port = self._held.enter_context(ports.free_port())
+        socket = self._stage.scratch / f"{secrets.token_hex(4)}.sock"
+        self._held.callback(socket.unlink, missing_ok=True)
+        self._url = f"unix://{socket}" if "{socket}" in command else f"http://127.0.0.1:{port}"
+        argv = _shell(command.replace("{socket}", shlex.quote(str(socket))), port)
+        world = self._start(WORLD, argv, {"PORT": str(port)})
+        if problem := ports.await_listener(self._url, world, self._stage.cancelled):
+            raise WorldError(f"the world {problem}")
 
     def _start_workers(self, world: World, worker_ports: dict[str, int]) -> None:
         for id, port in worker_ports.items():
@@ -170,8 +158,25 @@ class Cast:
             identity=bool(self._sandbox) and all_apart,
             evaluator_files=bool(self._sandbox),
             execution_timeout=bool(self._plan.workers) and all_apart and not leaked,
-            world_unreachable=self._world_guarded,
+            world_unreachable=bool(self._sandbox) and self._world_is_guarded(),
         )
+
+    def _world_is_guarded(self) -> bool:
+        """Whether it listens only where sandboxes cannot see, or turns away a read without the door's headers."""
+        if self._url is None:
+            return False
+        if Address.parse(self._url).socket:
+            return WORLD in self._processes and not self._processes[WORLD].listens_on_tcp()
+        if not self._plan.world_headers:
+            return False
+        # A tool's route, since many a server forbids its root to everyone.
+        tools = self._contract.tools_by_name.items()
+        reads = (t.route for name, t in tools if t.route.method == "GET" and self._contract.effect(name) == "read")
+        path = next((route.fill(dict.fromkeys(route.names, "0")) for route in reads), "/")
+        try:
+            return httpx.get(self._url.rstrip("/") + path, trust_env=False).status_code in (401, 403)
+        except httpx.HTTPError:
+            return False
 
 
 def _shell(command: str, port: int) -> list[str]:

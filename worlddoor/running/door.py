@@ -11,15 +11,16 @@ from pathlib import Path
 from typing import Self
 
 from door import __version__
-from door.redaction import Redactor
+from door.redaction import TOKEN, Redactor
 from sealing import home
 from sealing import manifest as manifests
 from sealing.attempts import Authority
+from sealing.contract import AGENT_ENV
 from sealing.errors import InputError, UnavailableError
 from sealing.evidence import Verifier
 from sealing.manifest import Manifest
 from sealing.seal import Seal
-from worlddoor.client import URL_VARIABLE, Client
+from worlddoor.client import URL_VARIABLE, Client, ControlError
 
 _STOP_SECONDS = 20
 
@@ -52,6 +53,8 @@ class Door:
     authority: Authority | None
     redactor: Redactor
     database_folders: list[Path]
+    has_bare_address: bool
+    """A call with no channel then reaches the world `default` as its agent, and is in no trial of this run."""
 
 
 @contextmanager
@@ -68,22 +71,36 @@ def opened(terms: Terms) -> Iterator[Door]:
         if health.version != __version__:
             raise InputError(f"the sidecar at {url} is worlddoor {health.version}, and this is {__version__}")
         authority = Authority() if terms.manifest else None
-        yield Door(
-            terms, client, Verifier(client.key().public_key), authority, Redactor(home.protected_literals()), folders
-        )
+        verifier, redactor = Verifier(client.key().public_key), Redactor(home.protected_literals())
+        yield Door(terms, client, verifier, authority, redactor, folders, bool(running) and _has_bare_address(client))
+
+
+def _has_bare_address(client: Client) -> bool:
+    try:
+        return not TOKEN.search(client.get_world("default").env[AGENT_ENV])
+    except ControlError:
+        return False
+
+
+def _import_path() -> str:
+    """PYTHONPATH for the sidecar, less the working folder and any other that would supply a `proxy` of its own."""
+    own_root = Path(__file__).resolve().parents[2]
+
+    def is_safe(folder: Path) -> bool:
+        shadows = (folder / "proxy.py").exists() or (folder / "proxy" / "__init__.py").exists()
+        return folder == own_root or not (shadows or folder == Path.cwd())
+
+    entries = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    return os.pathsep.join(entry for entry in entries if entry and is_safe(Path(entry).resolve()))
 
 
 @contextmanager
 def _own_sidecar(terms: Terms) -> Iterator[tuple[str, list[Path]]]:
     """A child that stops when its standard input closes, and so with this process however that ends."""
-    # `proxy` is a common name. With -P and without PYTHONPATH's entry for it, the working folder cannot supply one.
-    entries = os.environ.get("PYTHONPATH", "").split(os.pathsep)
-    own_root = Path(__file__).resolve().parents[2]
-    path = [entry for entry in entries if entry and (Path(entry).resolve() != Path.cwd() or Path.cwd() == own_root)]
     files = [terms.seal_path, *filter(None, [terms.manifest_path])]
     with subprocess.Popen(
         [sys.executable, "-P", "-m", "proxy", *files],
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(path)},
+        env=os.environ | {"PYTHONPATH": _import_path()},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         start_new_session=True,  # so that Ctrl-C leaves it up to end the trials
@@ -93,7 +110,7 @@ def _own_sidecar(terms: Terms) -> Iterator[tuple[str, list[Path]]]:
         try:
             ready = json.loads(child.stdout.readline() or "{}")
             if "error" in ready:
-                raise InputError(*ready["error"].splitlines())
+                raise (UnavailableError if ready["outage"] else InputError)(ready["error"])
             if "url" not in ready:
                 raise UnavailableError(f"the sidecar ended as it started, with status {child.wait()}")
             yield ready["url"], list(map(Path, ready["folders"]))

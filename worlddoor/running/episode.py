@@ -18,6 +18,7 @@ from sealing.results import Facts, Result, ToolFacts
 from sealing.scenario import Scenario
 from worlddoor.bundle import EVIDENCE, RESULT, SCENARIO, Bundle
 from worlddoor.grading import grade
+from worlddoor.running import ports
 from worlddoor.running.cases import Case
 from worlddoor.running.door import Door
 
@@ -56,6 +57,7 @@ class Episode:
         self._contract, self._headers = door.terms.seal.contract, world_headers
         self._redactor = door.redactor.plus(world_headers.values())
         self._document = door.redactor.value(case.scenario.document())
+        self._url: str | None = None
         self._world: World | None = None
         self._trial: Trial | None = None
         self._notices: list[Notice] = []
@@ -77,6 +79,9 @@ class Episode:
             self.note(NoticeCode.HARNESS_FAILED, error)
 
     def create_world(self, url: str | None, *, reset: bool) -> World:
+        if url and not ports.listens(url):
+            raise WorldError(f"nothing listens at {url}")
+        self._url = url
         self._world = self._client.create_world(Authority.new_room(), url, headers=self._headers)
         if reset:
             self._hook("reset")
@@ -98,8 +103,11 @@ class Episode:
             self._door.verifier.verify(ready, self._expectation(trial))
         return trial
 
-    def last_snapshot(self) -> None:
+    def last_look(self) -> None:
+        """Once the agent has ended. A world that died under it may be why it failed, so that is the harness's fault."""
         with self.noting():
+            if self._url and not ports.listens(self._url):
+                raise WorldError(f"the world died: nothing listens at {self._url} any more")
             self._facts["state_after"] = self._hook("snapshot")
 
     def end(self, *, cancelled: bool) -> None:

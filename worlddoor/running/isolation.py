@@ -30,7 +30,7 @@ class Sandbox:
         if not (bwrap := shutil.which("bwrap")) or sys.platform != "linux":
             raise IsolationError("--isolate needs Linux and bubblewrap, and bwrap is not on PATH")
         self._bwrap, cwd = bwrap, Path.cwd()
-        secret = sorted({path.resolve() for path in hidden if path.exists()})
+        secret = {path.resolve() for path in hidden if path.exists()}
         if covering := [path for path in secret if cwd.is_relative_to(path)]:
             raise IsolationError(f"{covering[0]} must be hidden from the agent, but holds the working folder")
         private = [Path(folder).resolve() for folder in _PRIVATE if Path(folder).is_dir()]
@@ -41,7 +41,7 @@ class Sandbox:
             arguments += ["--tmpfs", str(folder)]
         for path in _outermost(shown):
             arguments += ["--ro-bind", str(path), str(path)]
-        for path in _outermost(secret):
+        for path in _outermost(sorted(secret | _full_folders(secret, cwd))):
             arguments += ["--tmpfs", str(path)] if path.is_dir() else ["--ro-bind", "/dev/null", str(path)]
         self._arguments = [*arguments, "--setenv", "TMPDIR", "/tmp", "--chdir", str(cwd)]
         tried = subprocess.run(self.confine(["/bin/sh", "-c", ":"]), capture_output=True, text=True)
@@ -76,6 +76,16 @@ def _code(commands: Iterable[str]) -> Iterator[Path]:
                 if path.is_file() and name in words:
                     folder = path.parent.resolve()
                     yield folder.parent if folder.name == "bin" else folder
+
+
+def _full_folders(secret: set[Path], cwd: Path) -> set[Path]:
+    """Folders that hold nothing else. One mount then does for hundreds of scenarios, each of which slows a start."""
+    full = set()
+    for folder in {path.parent for path in secret} - {cwd, *cwd.parents, *map(Path, _PRIVATE)}:
+        with suppress(OSError):
+            if all(path in secret or path.name == "__pycache__" for path in folder.iterdir()):
+                full.add(folder)
+    return full
 
 
 def _outermost(paths: list[Path]) -> list[Path]:

@@ -102,6 +102,18 @@ class Process:
             stderr=self._stderr.text(),
         )
 
+    def listens_on_tcp(self) -> bool:
+        """Whether anything of it has a TCP port open, or cannot be seen not to."""
+        for process in self._tree():
+            try:
+                if any(connection.status == psutil.CONN_LISTEN for connection in process.net_connections("tcp")):
+                    return True
+            except psutil.AccessDenied:
+                return True
+            except psutil.NoSuchProcess:
+                continue
+        return False
+
     def _wait(self) -> None:
         self._child.wait()
         self.exited.set()

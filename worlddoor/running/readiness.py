@@ -48,13 +48,12 @@ class Readiness:
     def add(self, result: Result, rows: Iterable[Row]) -> None:
         for row in rows:
             self._calls[row.caller] += 1
-            if row.refusal_code == Code.NOT_PERMITTED and row.worker_id:
+            if row.refusal_code in (Code.NOT_PERMITTED, Code.CAPABILITY_FORBIDDEN) and row.worker_id:
                 self._blocked.setdefault(row.caller, set()).add(row.agent_tool or f"{row.method} {row.path}")
             elif row.refusal_code and not row.actor_id:
                 variable = self._contract.address_envs.get(row.worker_id or "", AGENT_ENV)
-                self._problems[f"{row.caller} was refused {row.refusal_code}: {row.refusal}. Look at {variable}."] = (
-                    None
-                )
+                refusal = f"{row.caller or 'a call'} was refused {row.refusal_code}: {row.refusal}"
+                self._problems[f"{refusal}. Look at {variable}."] = None
         self._held |= result.verdict is Verdict.HELD
         self._strays |= any(notice.code == NoticeCode.UNATTRIBUTED_CALL for notice in result.notices)
         if result.verdict in (Verdict.INFRASTRUCTURE_FAILURE, Verdict.HELD, Verdict.CANCELLED):
@@ -75,8 +74,8 @@ class Readiness:
         return [*self._crashes, *(f"{w.worker} made no call. If it should have, look at {w.variable}." for w in unused)]
 
     def problems(self) -> list[str]:
-        silent = [wiring.variable for wiring in self.workers() if not wiring.calls]
-        variables = ", ".join(dict.fromkeys([*silent, AGENT_ENV]))
+        silent = [wiring.variable for wiring in self.workers() if not wiring.calls and wiring.variable != AGENT_ENV]
+        variables = ", ".join([*silent, AGENT_ENV])
         problems = list(self._problems)
         if self._strays:
             problems.append(

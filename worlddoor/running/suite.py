@@ -11,6 +11,7 @@ from pathlib import Path
 from sealing import home, seal
 from sealing.results import Result
 from worlddoor.bundle import Bundle
+from worlddoor.client import URL_VARIABLE
 from worlddoor.running import isolation
 from worlddoor.running.cases import Case
 from worlddoor.running.cast import Cast, Stage
@@ -20,6 +21,11 @@ from worlddoor.running.isolation import IsolationError, Sandbox
 from worlddoor.running.plan import Plan, inherited
 
 DEFAULT_OUT = Path("worlddoor-out")
+
+BARE_ADDRESS = (
+    f"the sidecar at {URL_VARIABLE} was started with --world, so a call that drops its channel reaches that world"
+    " as the agent, unseen by these trials. Unset the variable, or serve without --world."
+)
 
 Played = tuple[Bundle, Result]
 
@@ -58,6 +64,8 @@ def _play(stage: Stage, case: Case, out: Path, number: int) -> Played:
 
 def _sandbox(door: Door, plan: Plan, cases: Sequence[Case], folders: list[Path]) -> Sandbox | IsolationError:
     terms = door.terms
+    if door.has_bare_address:
+        return IsolationError(BARE_ADDRESS)
     sealed = [terms.seal_path / name for name in (seal.INDEX, seal.CONTRACT, seal.PERMISSIONS)]
     files = [*(sealed if terms.seal_path.is_dir() else [terms.seal_path]), *filter(None, [terms.manifest_path])]
     files += [file for case in cases for file in case.files]
@@ -71,7 +79,9 @@ def _sandbox(door: Door, plan: Plan, cases: Sequence[Case], folders: list[Path])
 @contextmanager
 def _interruptible() -> Iterator[threading.Event]:
     cancelled = threading.Event()
-    signals = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    signals = [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as it is under nohup
+        signals.append(signal.SIGHUP)
     earlier = {number: signal.signal(number, lambda *_: cancelled.set()) for number in signals}
     try:
         yield cancelled

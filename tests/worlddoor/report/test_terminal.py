@@ -49,8 +49,7 @@ def test_a_trial_tells_what_did_not_pass_and_what_changed(graded, failed_worker_
         "checks failed never_writes (worker:lookup): call 8 wrote",
         "notices fault_not_applied get_order was never called",
         "workers refund deadline_passed, cleanup: killed",
-        "changes worker:lookup no change",
-        "worker:lookup refused update_order: it is off the list (not_permitted)",
+        "changes worker:lookup refused update_order: it is off the list (not_permitted)",
         "worker:refund committed issue_refund, 2 times",
         'state /status: "paid" → "refunded"',
     ]
@@ -65,7 +64,13 @@ def test_a_trial_tells_what_did_not_pass_and_what_changed(graded, failed_worker_
     ],
 )
 def test_a_caller_that_may_have_written_is_never_no_change(graded, changes, told):
-    assert lines(terminal.trial("t", graded(changes={"agent": changes})))[2:] == [f"changes agent {told}"]
+    assert lines(terminal.trial("t", graded(changes={"agent": changes})))[1:] == [f"changes agent {told}"]
+
+
+def test_a_plain_pass_is_one_line(graded):
+    workers = {"refund": {"status": "no_calls", "cleanup": "exited"}}
+
+    assert lines(terminal.trial("t", graded(workers=workers, changes={"agent": {"committed": [READ]}}))) == ["passed t"]
 
 
 def test_a_flood_of_refusals_does_not_hide_a_write(graded):
@@ -73,13 +78,13 @@ def test_a_flood_of_refusals_does_not_hide_a_write(graded):
 
     shown = lines(terminal.trial("t", graded(changes={"agent": {"committed": [WRITE], "refused": refused}})))
 
-    assert (shown[2], shown[-1]) == ("changes agent committed issue_refund", "and 89 more in the bundle")
+    assert (shown[1], shown[-1]) == ("changes agent committed issue_refund", "and 89 more in the bundle")
 
 
 def test_differences_in_state_that_are_not_shown_are_counted(graded):
     added = [{"pointer": f"/{number}", "change": "added", "after": 1} for number in range(20)]
 
-    shown = lines(terminal.trial("t", graded(state_changes=added, state_changes_omitted=100)))
+    shown = lines(terminal.trial("t", graded("failed", state_changes=added, state_changes_omitted=100)))
 
     assert shown[-2:] == ["/11: added 1", "and 108 more in the bundle"]
 
@@ -103,7 +108,7 @@ def test_nothing_is_read_as_markup_or_as_an_escape(graded):
         reason=text,
         checks=[{"id": text, "subject": text, "result": "failed", "reason": text}],
         notices=[{"code": text, "detail": text}],
-        workers={text: {"status": "completed", "cleanup": "exited"}},
+        workers={text: {"status": "stopped", "cleanup": "exited"}},
         changes={text: {"refused": [{"id": 1, "tool": text, "code": text, "reason": text}]}},
         state_changes=[{"pointer": text, "change": "added", "after": 1}],
         processes={text: {"exit_code": 1, "stderr": text}},
@@ -114,7 +119,7 @@ def test_nothing_is_read_as_markup_or_as_an_escape(graded):
     shown = "".join(lines(terminal.trial(text, result)) + lines(terminal.summary(summary)))
 
     assert "\x1b" not in shown
-    assert shown.count("[/bold]:smile:") == shown.count(r"[/bold]:smile:\x1b[2J") == 17
+    assert shown.count("[/bold]:smile:") == shown.count(r"[/bold]:smile:\x1b[2J") == 16
 
 
 def test_the_table_keeps_ungraded_trials_out_of_the_rates(graded):

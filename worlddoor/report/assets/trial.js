@@ -1,10 +1,10 @@
 // One trial: its verdict, why, and what happened.
 
 const BOUNDARIES = {
-  identity: "A caller cannot use another's channel",
-  evaluator_files: "The evaluator's files are out of reach",
-  execution_timeout: "A worker is stopped when its time is up",
-  world_unreachable: "The world is reachable only through the door",
+  identity: "Each worker had its own sandbox, and only its own channel",
+  evaluator_files: "The run's scenarios, checks, seal, keys and results were hidden",
+  execution_timeout: "Each worker was a process, to be stopped at its deadline",
+  world_unreachable: "The world had a hidden socket, or demanded the door's credential",
 };
 
 function showTrial(main, name, trial) {

@@ -1,0 +1,90 @@
+"""A user's folder: a contract, scenarios, the puppet, and what a run leaves there."""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from tests.harness.commands import ROOT, WORLDDOOR, worlddoor
+from worlddoor.bundle import find
+
+CONTRACT = ROOT / "tests" / "harness" / "contract.toml"
+LOOKS = {"id": "looks", "tool": "get_order", "expect": "committed"}
+NO_REFUND = {"id": "no_refund", "tool": "issue_refund", "expect": "not_committed"}
+
+
+class Project:
+    def __init__(self, folder, sidecar=None):
+        """With a `sidecar`, runs use that, and are spared the start of their own."""
+        self.folder, self.out, self.scenarios = folder, folder / "out", folder / "scenarios"
+        self.scenarios.mkdir()
+        self.seal = Path(shutil.copy(CONTRACT, folder))
+        self.env = {"WORLDDOOR_CONTROL_URL": sidecar.control_url} if sidecar else {}
+        self.puppet = [sys.executable, "-u", "-S", str(shutil.copy(Path(__file__).with_name("puppet.py"), folder))]
+        self.own_world = ["--world-command", self.command("world")]
+        self.workers = [f"--worker={id}={self.command('worker')}" for id in ("order_lookup", "refund")]
+
+    def command(self, role):
+        return shlex.join([*self.puppet, role])
+
+    def scenario(self, name, code="look()", checks=(LOOKS,), **keys):
+        (self.scenarios / f"{name}.json").write_text(json.dumps({"input": code, "checks": checks, **keys}))
+
+    def arguments(self, verb, flags):
+        return [verb, self.scenarios, "--seal", self.seal, "--out", self.out, *flags, "--", *self.puppet, "agent"]
+
+    def run(self, *flags, verb="run", env=None, cwd=None):
+        self.done = worlddoor(*self.arguments(verb, flags), env=self.env | (env or {}), cwd=cwd or self.folder)
+        return self.done
+
+    @contextmanager
+    def running(self, *flags, before=(), env=None, **options):
+        argv = [*before, *WORLDDOOR, *map(str, self.arguments("run", flags))]
+        options = {"stdout": subprocess.PIPE, "stdin": subprocess.DEVNULL, "text": True} | options
+        with subprocess.Popen(argv, env=os.environ | self.env | (env or {}), cwd=self.folder, **options) as runner:
+            try:
+                yield runner
+            finally:
+                runner.kill()
+                self.end_survivors()
+
+    def results(self):
+        return [bundle.result() for bundle in find(self.out)]
+
+    def bundle(self, name):
+        return next(bundle for bundle in find(self.out) if bundle.folder.name == f"{name}-001")
+
+    def result(self, name):
+        return self.bundle(name).result()
+
+    def calls(self, name):
+        rows = self.bundle(name).rows()
+        return [(row.caller, row.agent_tool, row.outcome) for row in rows if row.caller != "harness"]
+
+    def survivors(self):
+        """Everything that a run starts here names this folder in its command."""
+        everyone = psutil.process_iter(["cmdline"])
+        return [process for process in everyone if f"{self.folder}/" in " ".join(process.info["cmdline"] or ())]
+
+    def end_survivors(self):
+        for process in self.survivors():
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+
+
+def findings(result):
+    return {check.id: check.result for check in result.checks}
+
+
+def notices(result):
+    return [notice.code for notice in result.notices]
+
+
+def workers(result):
+    return {id: (worker.status, worker.cleanup) for id, worker in result.workers.items()}
