@@ -25,8 +25,10 @@ def kept(*, shared: bool) -> Iterator[None]:
 
 class Metrics:
     def __init__(self) -> None:
-        from prometheus_client import CollectorRegistry, Counter, Histogram, multiprocess
+        from prometheus_client import CollectorRegistry, Counter, Histogram, disable_created_metrics, multiprocess
 
+        # Several processes have no `_created` series, so one has none either.
+        disable_created_metrics()  # type: ignore[no-untyped-call]
         own = self._registry = CollectorRegistry()
         calls = Counter("worlddoor_calls", "Calls answered.", ["outcome"], registry=own)
         refusals = Counter("worlddoor_refusals", "Calls refused.", ["code"], registry=own)

@@ -7,6 +7,7 @@ import os
 import resource
 import signal
 import socket
+import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -38,7 +39,7 @@ class Ready:
 
 
 def serve(options: Options, on_ready: Callable[[Ready], None], lifeline: int | None = None) -> None:
-    """Run until SIGTERM or SIGINT, or until the pipe `lifeline` closes."""
+    """Run until SIGTERM or SIGINT, or until the pipe `lifeline` closes. The process is to end when this returns."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with ExitStack() as stack, suppress(KeyboardInterrupt):
         setup, database = _check(options, stack)
@@ -68,6 +69,14 @@ def serve(options: Options, on_ready: Callable[[Ready], None], lifeline: int | N
             database.disconnect()
             _supervise(options.processes, run, lambda: on_ready(ready), (data, control))
         log.info("stopped")
+    _exit_soon()
+
+
+def _exit_soon() -> None:
+    """Python waits at its exit for every thread, and one that a frozen database holds would never end."""
+    timer = threading.Timer(2, os._exit, [0])
+    timer.daemon = True
+    timer.start()
 
 
 def _check(options: Options, stack: ExitStack) -> tuple[Setup, Database]:
@@ -129,6 +138,7 @@ def _supervise(
                 run(lifeline, lambda: None)
         except Exception as error:
             log.error("%s", error, exc_info=not isinstance(error, UnavailableError))
+        _exit_soon()
 
     def fork() -> BaseProcess:
         process = multiprocessing.get_context("fork").Process(target=child)

@@ -39,7 +39,9 @@ def test_a_database_from_a_newer_version_is_refused_and_left_alone(empty_databas
         connection.execute("CREATE SCHEMA worlddoor")
         connection.execute("CREATE TABLE worlddoor.alembic_version AS SELECT '9999' AS version_num")
 
-        done = worlddoor("serve", CONTRACT, env={"WORLDDOOR_DATABASE_URL": empty_database})
+        done = worlddoor(
+            "serve", CONTRACT, "--port", 0, "--control-port", 0, env={"WORLDDOOR_DATABASE_URL": empty_database}
+        )
 
         assert done.returncode == 2
         assert "the database is from a newer worlddoor (revision 9999" in done.stderr

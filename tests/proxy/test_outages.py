@@ -55,6 +55,15 @@ def test_without_its_database_the_door_refuses_in_time_and_resumes_by_itself(ser
     eventually(lambda: "the database is back" in [json.loads(x)["message"] for x in sidecar.output().splitlines()])
 
 
+def test_sigterm_ends_a_sidecar_whose_database_is_frozen(server):
+    with Sidecar(CONTRACT, env={"WORLDDOOR_DATABASE_URL": server.url}) as leaving, server.frozen():
+        # Long enough for its chores to be stuck in the database.
+        time.sleep(1.2)
+        leaving.process.terminate()
+
+        assert leaving.process.wait(25) == 0
+
+
 def test_connections_that_were_cut_while_idle_cost_no_call(server, door, world):
     assert door.call("agent", "GET", "/orders/1").status_code == 200
 

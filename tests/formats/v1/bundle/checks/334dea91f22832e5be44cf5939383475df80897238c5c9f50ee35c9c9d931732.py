@@ -1,0 +1,2 @@
+def says_so(trial):
+    return "no refund" in trial.reply
