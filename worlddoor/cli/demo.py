@@ -32,7 +32,8 @@ def demo(out: Path) -> int:
     os.environ.pop(URL_VARIABLE, None)
     contract, ledger = EXAMPLE / "contract.toml", [sys.executable, str(EXAMPLE / "ledger.py")]
     plan = Plan(agent=[sys.executable, str(EXAMPLE / "agent.py")], world_command=shlex.join(ledger), jobs=3)
-    careful = Session([EXAMPLE / "scenarios"], contract, None, plan)
+    slowest_first = [EXAMPLE / "scenarios" / "refund_worker_runs_out_of_time.toml", EXAMPLE / "scenarios"]
+    careful = Session(slowest_first, contract, None, plan)
     lost_answer = EXAMPLE / "scenarios" / "refund_answer_is_lost.toml"
     careless = Session([lost_answer], contract, None, replace(plan, agent=[*plan.agent, "--careless"]))
     assert careful.terms
