@@ -12,6 +12,7 @@
 import asyncio
 import logging
 import os
+import secrets
 import socket
 import time
 from collections.abc import Callable
@@ -80,8 +81,7 @@ class _Loss:
 class Presence:
     def __init__(self, database: Database, scope: str, lag: Callable[[], float]) -> None:
         """It counts as a sidecar from its first `vouch`."""
-        with database.transaction() as connection:
-            self._id: int = connection.execute(text("SELECT nextval('worlddoor.sidecars_id_seq')")).scalar_one()
+        self._id = 1 + secrets.randbelow(2**31 - 1)  # half of a lock's key, where 0 is the migration's
         row = {"id": self._id, "scope": scope, "host": socket.gethostname(), "process": _process(os.getpid())}
         self._row = orjson.dumps(row).decode()
         # Shared, so that a new connection need not wait for the server to notice that the old one is dead.

@@ -121,7 +121,7 @@ notices = Table(
 sidecars = Table(
     "sidecars",
     metadata,
-    Column("id", Integer, Identity(), primary_key=True),
+    Column("id", Integer, primary_key=True, autoincrement=False),
     Column("scope", Text, nullable=False),
     Column("host", Text),
     Column("process", Text),  # its id and start time, by which a sidecar on the same host can tell if it still runs

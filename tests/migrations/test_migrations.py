@@ -1,3 +1,5 @@
+import secrets
+
 import psycopg
 import pytest
 from alembic.script import ScriptDirectory
@@ -8,6 +10,7 @@ from proxy.store import schema
 from proxy.store.database import Database
 from tests.conftest import CONTRACT
 from tests.harness.commands import worlddoor
+from tests.harness.sidecar import Door
 
 # From the catalogue, since Alembic's own comparison passes over primary keys and the conditions of indexes.
 _SHAPE = """
@@ -58,3 +61,19 @@ def test_a_settled_row_is_never_changed(sql, outcome, change):
 
         with pytest.raises(psycopg.Error, match="is settled, and is never changed again"):
             sql.execute(f"UPDATE worlddoor.action_log SET {change} WHERE id = {id}")
+
+
+def test_a_migrated_database_is_served_by_a_role_that_may_only_use_its_tables(empty_database, serve, world):
+    database, role = Database(empty_database), f"door_{secrets.token_hex(6)}"
+    database.migrate()
+    with database.transaction() as connection:
+        connection.execute(text(f"CREATE ROLE {role} LOGIN; GRANT USAGE ON SCHEMA worlddoor TO {role}"))
+        connection.execute(text(f"GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA worlddoor TO {role}"))
+    database.disconnect()
+
+    door = Door(serve(CONTRACT, env={"WORLDDOOR_DATABASE_URL": f"{empty_database}&user={role}"}), world.url)
+    door.start()
+
+    assert door.call("agent", "GET", "/orders/1").status_code == 200
+    assert door.close().notices == []
+    assert world.lines == ["GET /orders/1"]
