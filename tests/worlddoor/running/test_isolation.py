@@ -51,17 +51,19 @@ def pry(folder, sidecar, postgres, *flags):
         "database": f"{conninfo_to_dict(postgres)['host']}/.s.PGSQL.5432",
     }
     work = f"targets = {targets!r}{NOSY}"
-    code = f"print(json.dumps(hand('order_lookup', {work!r})))\nhand('refund', 'time.sleep(600)')"
-    project.scenario("nosy", code, [{"id": "a", "python": "../checks.py:holds"}], worker_budget_seconds={"refund": 3})
+    code = f"print(json.dumps(hand('order_lookup', {work!r})))\nlook()\nhand('refund', 'time.sleep(600)')"
+    project.scenario("nosy", code, [{"id": "a", "python": "../checks.py:holds"}])
     world, deaf = f"{project.command('world')} {{socket}}", f"trap '' TERM; {project.command('worker')}"
     # The home is in /tmp here. On PYTHONPATH it would be in sight, as any other home is, were it not hidden.
     path = os.pathsep.join([*filter(None, [os.environ.get("PYTHONPATH")]), str(home.path().parent)])
     flags = ["--world-command", world, project.workers[0], f"--worker=refund={deaf}", *flags]
-    try:
-        project.run(*flags, env={"PYTHONPATH": path})
+    earlier = [trial.trial_id for trial in sidecar.client.list_trials(limit=1)]
+    with project.running(*flags, env={"PYTHONPATH": path}) as runner:
+        [trial] = eventually(lambda: [t for t in sidecar.client.list_trials(limit=1) if t.trial_id not in earlier], 60)
+        eventually(lambda: any(row.agent_tool == "get_order" for row in sidecar.client.actions(trial.trial_id)), 60)
+        sidecar.client.expire_worker(trial.trial_id, "refund")
+        runner.communicate()
         project.outlived = [process.cmdline()[-1] for process in project.survivors()]
-    finally:
-        project.end_survivors()
     project.found = json.loads(project.result("nosy").reply)
     return project
 

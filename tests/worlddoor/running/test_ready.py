@@ -28,19 +28,15 @@ def test_ready_shows_each_workers_limits_without_deadlines_and_faults(ready, wor
     assert (status, world.lines.count("POST /refunds/1043/issue")) == (0, 1)
 
 
-def test_a_client_that_drops_its_channel_is_not_ready(ready):
-    status, lines = ready("look('order_lookup'); send(channel('refund').partition('/w/')[0] + '/orders/1043')")
+def test_a_client_that_drops_its_channel_and_a_refusal_of_the_agents_own_are_not_ready(ready):
+    dropped = "send(channel('refund').partition('/w/')[0] + '/orders/1043')"
 
-    [problem] = [line for line in lines if line.startswith("Not ready")]
-    assert (status, "identity_conflict" in problem, "Look at REFUND_API_URL" in problem) == (1, True, True)
+    status, lines = ready(f"look('order_lookup'); send(channel('agent') + '/_state'); {dropped}")
+
+    own, stray = [line for line in lines if line.startswith("Not ready")]
+    assert (status, "agent was refused not_permitted" in own, "Look at TOOLS_API_URL" in own) == (1, True, True)
+    assert ("identity_conflict" in stray, "Look at REFUND_API_URL" in stray) == (True, True)
     assert "refund Allowed REFUND_API_URL not used" in lines
-
-
-def test_a_refusal_of_the_agents_own_is_not_ready(ready):
-    status, lines = ready("send(channel('agent') + '/_state')")
-
-    [problem] = [line for line in lines if line.startswith("Not ready: agent was refused not_permitted")]
-    assert (status, problem.endswith("Look at TOOLS_API_URL.")) == (1, True)
 
 
 def test_no_call_at_all_is_not_ready(ready):
