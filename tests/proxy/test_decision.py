@@ -8,7 +8,7 @@ from sealing import contract as contracts
 from sealing import seal as seals
 from sealing.errors import InputError
 from tests.harness.commands import RETURNS, eventually, worlddoor
-from tests.harness.sidecar import HTTP, Door
+from tests.harness.sidecar import HTTP, Door, Sidecar
 from tests.harness.world import World
 from tests.proxy.calls import SHOP, at_once, columns, in_flight, notices, refusal
 from worlddoor import Authority
@@ -17,10 +17,19 @@ WRITE = ("POST", "/orders/update_status")
 READ = ("GET", "/orders/1043")
 
 
-@pytest.fixture
-def seal(tmp_path):
-    seals.write(contracts.load(SHOP), tmp_path / "seal")
-    return tmp_path / "seal"
+@pytest.fixture(scope="module")
+def seal(tmp_path_factory):
+    """A seal in a folder, as a version that knew no deadlines would have written it."""
+    seals.write(contracts.load(SHOP), folder := tmp_path_factory.mktemp("seal"))
+    index = json.loads((folder / "door.json").read_text())
+    (folder / "door.json").write_text(json.dumps(index | {"enforces": ["worker_permissions"]}))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def older(postgres, seal):
+    with Sidecar(seal) as started:
+        yield started
 
 
 def test_the_first_reason_of_the_table_decides(serve, world, sql, empty_database):
@@ -155,7 +164,8 @@ def test_a_call_outside_a_trial_is_refused_and_logged_with_no_trial(sidecar, wor
     for end in (door.client.close_trial, door.client.cancel_trial):
         end(door.start().trial_id)
         replies.append(door.call("refund", *READ))
-    door.start(timeout_seconds=0.001)
+    door.start(timeout_seconds=0.1)
+    time.sleep(0.1)
     replies.append(door.call("warehouse", *WRITE))
 
     assert set(map(refusal, replies)) == {(403, "no_active_trial")}
@@ -234,8 +244,8 @@ def test_a_budget_that_cannot_be_held_is_refused_at_the_start(door, budget, reas
         door.start(worker_budget_seconds=budget)
 
 
-def test_workers_and_actors_are_refused_while_their_lists_cannot_be_read(serve, seal, world):
-    door = Door(serve(seal), world.url)
+def test_workers_and_actors_are_refused_while_their_lists_cannot_be_read(older, seal, world):
+    door = Door(older, world.url)
     permissions = seal / "permissions.json"
     sealed = permissions.read_text()
     widened = sealed.replace("/orders/{order_id}", "/orders/export")
@@ -255,19 +265,17 @@ def test_workers_and_actors_are_refused_while_their_lists_cannot_be_read(serve, 
     assert world.lines == ["GET /agent", "GET /orders/1043"] * 3
 
 
-def test_a_seal_whose_lists_cannot_be_read_is_not_served(seal):
-    (seal / "permissions.json").write_text("{}")
+def test_a_seal_whose_lists_cannot_be_read_is_not_served(tmp_path):
+    seals.write(contracts.load(SHOP), tmp_path)
+    (tmp_path / "permissions.json").write_text("{}")
 
-    done = worlddoor("serve", seal, "--port", 0, "--control-port", 0)
+    done = worlddoor("serve", tmp_path, "--port", 0, "--control-port", 0)
 
     assert done.returncode != 0
     assert "permissions.json does not match its digest" in " ".join(done.stderr.split())
 
 
-def test_a_trial_that_needs_limits_which_the_seal_lacks_is_held(serve, seal, door, world):
-    index = json.loads((seal / "door.json").read_text())
-    (seal / "door.json").write_text(json.dumps(index | {"enforces": ["worker_permissions"]}))
-    older = serve(seal)
+def test_a_trial_that_needs_limits_which_the_seal_lacks_is_held(older, door, world):
     held = Door(older, world.url)
 
     trial = held.start(worker_budget_seconds=5)

@@ -92,6 +92,15 @@ def test_refused_calls_do_not_count_and_each_trial_counts_anew(door, world):
     assert len(world.requests) == 4
 
 
+def test_faults_begin_and_end_with_their_trial(door, world):
+    statuses = []
+    for faults in ([], [{"tool": "get_order", "mode": "error"}], [{"tool": "get_order", "mode": "unavailable"}], []):
+        door.start(faults=faults)
+        statuses.append(door.call("agent", "GET", "/orders/7").status_code)
+
+    assert (statuses, len(world.requests)) == ([200, 500, 503, 200], 2)
+
+
 def test_only_a_fault_that_never_fired_gets_a_notice(door):
     fault = {"tool": "get_order", "mode": "error"}
     door.start(

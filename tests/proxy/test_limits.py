@@ -13,7 +13,7 @@ SMALL = {"MAX_BODY_BYTES": 1000, "MAX_HELD_BYTES": 1500, "MAX_CALLS": 2, "LOG_BO
 
 @pytest.fixture(scope="module")
 def sidecars(postgres):
-    settings = [SMALL, {"REQUEST_SECONDS": 0.3, "WORLD_SECONDS": 0.4}]
+    settings = [SMALL, {"REQUEST_SECONDS": 0.3, "WORLD_SECONDS": 0.8}]
     starting = [Sidecar(SHOP, env={f"WORLDDOOR_{name}": str(each[name]) for name in each}) for each in settings]
     with ExitStack() as stack:
         yield [stack.enter_context(sidecar) for sidecar in starting]
