@@ -5,6 +5,7 @@ import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle
 
 import httpx
 import psycopg
@@ -12,10 +13,11 @@ import psycopg
 from benchmarks.rig import HERE, WITH_DEADLINE, Rig
 from tests.harness.sidecar import Door
 
-SECONDS = 3
+SECONDS = 2
+_IDS = 5000  # so that no cache of paths can help
 _CALLS = {
-    "GET": ("/orders/1043", ""),
-    "POST": ("/refunds/1043/issue", '{"amount": 59.0, "currency": "EUR", "reason": "arrived damaged", "notify": true}'),
+    "GET": ("/orders/ID", ""),
+    "POST": ("/refunds/ID/issue", '{"amount": 59.0, "currency": "EUR", "reason": "arrived damaged", "notify": true}'),
 }
 
 
@@ -30,7 +32,9 @@ def wrk(bases: Sequence[str], method: str = "GET", connections: int = 32, second
     """Call these addresses of one server in turn."""
     path, body = _CALLS[method]
     with tempfile.NamedTemporaryFile("w") as paths:
-        print(*(httpx.URL(base + path).path for base in bases), sep="\n", file=paths, flush=True)
+        for id, base in zip(range(_IDS), cycle(bases)):
+            print(httpx.URL(base).path.rstrip("/") + path.replace("ID", str(id)), file=paths)
+        paths.flush()
         options = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=30s", f"--script={HERE / 'load.lua'}"]
         output = subprocess.check_output(["wrk", *options, bases[0], "--", method, body, paths.name], text=True)
     calls, microseconds, median, errors = map(float, output.splitlines()[-1].split())

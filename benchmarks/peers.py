@@ -27,7 +27,7 @@ def compare(rig: Rig) -> None:
     for build in builds.values():
         build("GET", 32)  # to warm up
     cells = product(METHODS, CONNECTIONS, builds)
-    taken = interleaved({(name, method, n): partial(builds[name], method, n) for method, n, name in cells}, rounds=3)
+    taken = interleaved({(name, method, n): partial(builds[name], method, n) for method, n, name in cells}, rounds=5)
     rates = {cell: [done.rate for done in rounds] for cell, rounds in taken.items()}
     latency = {cell: median(done.median_ms for done in rounds) for cell, rounds in taken.items()}
 

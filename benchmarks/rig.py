@@ -14,6 +14,8 @@ from typing import Self
 import psycopg
 
 from proxy.store import database
+from sealing import contract as contracts
+from sealing import seal
 from tests.harness.commands import eventually
 from tests.harness.sidecar import HTTP, Door, Sidecar
 from worlddoor.running import ports
@@ -63,7 +65,10 @@ class Rig(ExitStack):
         return self.server(sys.executable, "-m", "uvicorn", app, "--port", "{port}", *quiet, env=env)
 
     def sidecar(self, contract: Path = CONTRACT, url: str | None = None) -> Sidecar:
-        return self.enter_context(Sidecar(contract, env={database.URL_VARIABLE: url or self.database}))
+        """On a seal's folder, whose permissions it must look at again for each call."""
+        folder = self.folder / f"seal-{secrets.token_hex(4)}"
+        seal.write(contracts.load(contract), folder)
+        return self.enter_context(Sidecar(folder, env={database.URL_VARIABLE: url or self.database}))
 
     def door(self, sidecar: Sidecar, world: str | None = None) -> Door:
         """A new world at the sidecar, with a trial open in which the worker has a deadline."""

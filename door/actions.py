@@ -93,8 +93,9 @@ class Router:
 
     def _winner(self, method: str, segments: paths.Segments) -> Tool | None:
         tools = self._exact.match(segments)
-        best = max(tools, key=lambda tool: (tool.route.ranks, tool.route.method == method), default=None)
-        return best if best and best.route.method == method else None
+        if len(tools) > 1:
+            tools.sort(key=lambda tool: (tool.route.ranks, tool.route.method == method), reverse=True)
+        return tools[0] if tools and tools[0].route.method == method else None
 
     def _rivals(self, method: str, path: str, tool: Tool | None) -> Iterator[Tool]:
         if tool and "%" in path and (other := self._winner(method, paths.split_undecoded(path))) and other is not tool:

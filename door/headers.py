@@ -32,19 +32,28 @@ _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 def get(headers: Headers, wanted: bytes) -> bytes:
     """Every value of a lower-case name, joined as RFC 9110 section 5.3 has it."""
-    return b", ".join([value for name, value in headers if name == wanted])
+    found = []
+    for name, value in headers:
+        if name == wanted:
+            found.append(value)
+    return b", ".join(found)
 
 
 def override(headers: Headers) -> str | None:
     """The first header that asks the world to route by something other than the request line."""
     # CGI and WSGI servers read `_` in a name as `-`.
-    return next((name.decode() for name, _ in headers if name.replace(b"_", b"-") in _OVERRIDES), None)
+    for name, _ in headers:
+        if name.replace(b"_", b"-") in _OVERRIDES:
+            return name.decode()
+    return None
 
 
 def unreadable(headers: Headers) -> str | None:
     """The first header that is not UTF-8, and so could not be forwarded byte for byte."""
-    odd = (name for name, value in headers if not value.isascii() and value.decode(errors="ignore").encode() != value)
-    return next((name.decode() for name in odd), None)
+    for name, value in headers:
+        if not value.isascii() and value.decode(errors="ignore").encode() != value:
+            return name.decode()
+    return None
 
 
 def has_control(headers: Headers) -> bool:

@@ -32,7 +32,8 @@ class Redactor:
         return Redactor([*self.literals, *secrets]) if secrets else self
 
     def text(self, text: str) -> str:
-        text = TOKEN.sub(MARK, text)
+        if TOKEN_PREFIX in text:
+            text = TOKEN.sub(MARK, text)
         for literal, part in self._hidden:
             if part in text:
                 text = _spellings(literal).sub(MARK, text)
@@ -43,10 +44,15 @@ class Redactor:
 
     def value(self, value: Any) -> Any:
         """Redact every key and scalar of a JSON value."""
+        shown = repr(value)
+        suspect = TOKEN_PREFIX in shown or (self._hidden and any(part in shown for _, part in self._hidden))
+        return self._walk(value) if suspect else value
+
+    def _walk(self, value: Any) -> Any:
         if isinstance(value, dict):
-            return {self.text(key): self.value(item) for key, item in value.items()}
+            return {self.text(key): self._walk(item) for key, item in value.items()}
         if isinstance(value, list):
-            return [self.value(item) for item in value]
+            return [self._walk(item) for item in value]
         if isinstance(value, str):
             return self.text(value)
         return MARK if type(value) in (int, float) and self.text(str(value)) != str(value) else value

@@ -40,6 +40,8 @@ class Segment:
         """The variables' values, or None if the text does not fit. Earlier variables are greedy; none is empty."""
         if len(self.texts) == 1:
             return [] if text == self.texts[0] else None
+        if self.texts == ("", ""):
+            return [text] if text else None
         first, *inner, last = self.texts
         start, end = len(first), len(text) - len(last)
         if end <= start or not text.startswith(first) or not text.endswith(last):
@@ -94,7 +96,10 @@ class Route:
 
     def values(self, segments: paths.Segments) -> dict[str, str]:
         """The variables' values in a path that this route matches."""
-        found = (value for own, text in zip(self.segments, segments, strict=True) for value in own.values(text) or ())
+        found: list[str] = []
+        for own, text in zip(self.segments, segments, strict=True):
+            if len(own.texts) > 1:
+                found += own.values(text) or ()
         return dict(zip(self.names, found, strict=True))
 
     def fill(self, values: Mapping[str, str]) -> str:

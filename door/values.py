@@ -3,12 +3,16 @@
 import json
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
+
+import orjson
 
 MAX_DEPTH = 64
 LARGEST_NUMBER = 2**53 - 1
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_NUMERALS = bytes.maketrans(b"123456789E", b"000000000e")
 
 
 class RepeatedKeyError(ValueError):
@@ -36,13 +40,12 @@ def clean(value: Any, depth: int = 0) -> Any:
 
 def parse(data: bytes, *, repeats: bool = False) -> Any:
     """Parse JSON into a clean value. Raises ValueError, and RepeatedKeyError unless `repeats` lets the last win."""
-    text = data.decode("utf-8-sig" if data.startswith(b"\xef") else "utf-8")
     try:
-        value = (_LENIENT if repeats else _STRICT).decode(text)
+        value = _decode(data, repeats)
     except RecursionError:
         raise ValueError(f"nested more than {MAX_DEPTH} deep") from None
     # Numbers are clean already, and only an escape can spell an odd character.
-    plain = "\\u" not in text and text.count("[") + text.count("{") <= MAX_DEPTH
+    plain = b"\\u" not in data and data.count(b"[") + data.count(b"{") <= MAX_DEPTH
     return value if plain else clean(value)
 
 
@@ -58,6 +61,16 @@ def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         repeated = next(key for key, _ in pairs if members.pop(key, pairs) is pairs)
         raise RepeatedKeyError(f'the key "{repeated}" is repeated')
     return members
+
+
+def _decode(data: bytes, repeats: bool) -> Any:
+    """orjson is ten times as fast, but can neither see a repeated key nor keep a large number's text."""
+    numerals = data.translate(_NUMERALS)
+    if repeats and b"0" * 16 not in numerals and b"0e" not in numerals:
+        with suppress(ValueError):
+            return orjson.loads(data)
+    text = data.decode("utf-8-sig" if data.startswith(b"\xef") else "utf-8")
+    return (_LENIENT if repeats else _STRICT).decode(text)
 
 
 def _number(kind: Callable[[str], float]) -> Callable[[str], float | str]:

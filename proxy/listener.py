@@ -1,6 +1,5 @@
 """The data port: finds the caller by its channel, reads the whole request within the limits, and hands it on."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 
 from starlette.types import Message, Receive, Scope, Send
@@ -11,7 +10,7 @@ from door.decision import Code, Refusal
 from door.redaction import TOKEN_PREFIX
 from door.requests import Request
 from proxy.gate import OVERLOADED, Arrival, Gate
-from proxy.protocol import UNPARSED
+from proxy.protocol import UNREAD
 from proxy.setup import Setup
 from sealing.contract import MCP_PATH
 
@@ -32,7 +31,7 @@ class Listener:
         world, caller = self._identify(channel)
         chunks: list[bytes] = []
         try:
-            excess = scope.get(UNPARSED) or self._excess(scope) or await self._read(receive, chunks)
+            excess = scope.get(UNREAD) or self._excess(scope) or await self._read(receive, chunks) or scope.get(UNREAD)
             query = scope["query_string"].decode()
             request = Request(scope["method"], path, query, scope["headers"], b"".join(chunks))
             arrival = Arrival(world, caller, request, channel, excess=excess)
@@ -69,21 +68,17 @@ class Listener:
 
     async def _read(self, receive: Receive, chunks: list[bytes]) -> Refusal | None:
         size, more = 0, True
-        try:
-            async with asyncio.timeout(self._limits.request_seconds):
-                while more:
-                    message: Message = await receive()
-                    if message["type"] == "http.disconnect":
-                        raise _CallerLeftError
-                    chunks.append(chunk := message["body"])
-                    size, more = size + len(chunk), message["more_body"]
-                    self._held_bytes += len(chunk)
-                    if size > self._limits.max_body_bytes:
-                        return self._body_too_large()
-                    if chunk and self._held_bytes > self._limits.max_held_bytes:
-                        return OVERLOADED
-        except TimeoutError:
-            return Refusal(Code.TOO_LARGE, f"the body took longer than {self._limits.request_seconds:g} s", 413)
+        while more:
+            message: Message = await receive()
+            if message["type"] == "http.disconnect":
+                raise _CallerLeftError
+            chunks.append(chunk := message["body"])
+            size, more = size + len(chunk), message["more_body"]
+            self._held_bytes += len(chunk)
+            if size > self._limits.max_body_bytes:
+                return self._body_too_large()
+            if chunk and self._held_bytes > self._limits.max_held_bytes:
+                return OVERLOADED
         return None
 
     def _body_too_large(self) -> Refusal:

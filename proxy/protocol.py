@@ -1,10 +1,10 @@
-"""uvicorn's httptools protocol, with what it lacks: bounds on a head's size and a request's time, and a way to log a
-request that it cannot parse."""
+"""uvicorn's httptools protocol, with what it lacks: bounds on a head's size and a request's time, a way to log a
+request that it cannot parse, and one write for a short answer."""
 
 import asyncio
 import re
 from string import punctuation
-from typing import cast
+from typing import Any, cast
 from urllib.parse import quote
 
 from httptools import HttpRequestParser
@@ -13,9 +13,10 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from door.decision import Code, Refusal
 from proxy.limits import LARGEST_HEAD, LONGEST_TARGET
 
-UNPARSED = "worlddoor.unparsed"
-"""In the ASGI scope of a request of which only the first line was read: its refusal."""
+UNREAD = "worlddoor.unread"
+"""In the ASGI scope of a request that could not be read in full: its refusal."""
 
+_CORKED_BYTES = 4096
 _MALFORMED = Refusal(Code.NOT_PERMITTED, "the request is not valid HTTP; is its URL percent-encoded?", 400)
 _HEAD_TOO_LARGE = Refusal(Code.TOO_LARGE, f"the headers are larger than {LARGEST_HEAD} bytes", 431)
 _REQUEST_LINE = re.compile(rb"([A-Za-z-]{1,32}) (/.*) HTTP/1\.[01]\r?\n")
@@ -23,6 +24,33 @@ _REQUEST_LINE = re.compile(rb"([A-Za-z-]{1,32}) (/.*) HTTP/1\.[01]\r?\n")
 
 def bounded(request_seconds: float) -> type[asyncio.Protocol]:
     return type("Bounded", (_Bounded,), {"request_seconds": request_seconds})
+
+
+class _Corked:
+    """A transport that sends the writes of one turn of the loop together, since each wakes the caller."""
+
+    def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
+        self._transport, self._loop, self._held = transport, loop, b""
+        self.is_closing = transport.is_closing
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+    def write(self, data: bytes) -> None:
+        held, self._held = self._held, self._held + data
+        if held or len(data) > _CORKED_BYTES:
+            self._flush()
+        else:
+            self._loop.call_soon(self._flush)
+
+    def close(self) -> None:
+        self._flush()
+        self._transport.close()
+
+    def _flush(self) -> None:
+        held, self._held = self._held, b""
+        if held and not self.is_closing():
+            self._transport.write(held)
 
 
 class _Bounded(HttpToolsProtocol):
@@ -35,7 +63,7 @@ class _Bounded(HttpToolsProtocol):
     _timer: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
+        super().connection_made(cast(asyncio.Transport, _Corked(transport, self.loop)))
         # uvicorn starts to count idle time only after a first answer.
         self.timeout_keep_alive_task = self.loop.call_later(self.timeout_keep_alive, self.timeout_keep_alive_handler)
 
@@ -49,8 +77,7 @@ class _Bounded(HttpToolsProtocol):
         if self._unparsed_bytes > LARGEST_HEAD and not self.transport.is_closing():
             self._give_up(_HEAD_TOO_LARGE)
         elif self._arriving and not self._timer:
-            # A little later than the listener's own limit, so that a slow body gets its refusal and its row.
-            self._timer = self.loop.call_later(self.request_seconds + 3, self.transport.close)
+            self._timer = self.loop.call_later(self.request_seconds, self._too_slow)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._stop_timer()
@@ -94,7 +121,17 @@ class _Bounded(HttpToolsProtocol):
             return super().send_400_response(refusal.detail)
         self.parser = HttpRequestParser(self)
         self.parser.feed_data(b"GET %b HTTP/1.0\r\n\r\n" % quote(line[2], safe=punctuation).encode())
-        cast(dict[str, object], self.scope).update({"method": line[1].decode(), UNPARSED: refusal})
+        cast(dict[str, object], self.scope).update({"method": line[1].decode(), UNREAD: refusal})
+
+    def _too_slow(self) -> None:
+        """End the body where it is, so that the listener refuses it with a row."""
+        self._given_up = True
+        if self._in_head or self.cycle.response_complete:
+            return self.transport.close()
+        refusal = Refusal(Code.TOO_LARGE, f"the body took longer than {self.request_seconds:g} s", 413)
+        cast(dict[str, object], self.scope)[UNREAD] = refusal
+        self.cycle.keep_alive = False
+        super().on_message_complete()
 
     def _stop_timer(self) -> None:
         if self._timer:

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import cast
@@ -47,12 +47,13 @@ class Relay:
             ending = Ending(outcome, served_by=served_by, seconds=time.perf_counter() - began)
             return await self._fail(ending, error)
         answer = _Answer(response, self.request.method, self.keep_bytes)
+        stream = cast(httpx.AsyncByteStream, response.stream)
         try:
             if isinstance(destination, Destination) and (location := headers.get(answer.headers, b"location")):
                 answer.headers = self._relocated(answer.headers, location, destination)
             await self._deliver(answer, lambda: answer.ending(served_by, time.perf_counter() - began))
         finally:
-            await answer.close()
+            await stream.aclose()
 
     async def _ask(self, transport: httpx.AsyncBaseTransport, to: Destination | Operation | None) -> httpx.Response:
         if to is None:
@@ -137,8 +138,7 @@ class _Answer:
             self.headers = [pair for pair in self.headers if pair[0] != b"content-length"]
         length = headers.get(self.headers, b"content-length")
         self._left = 0 if method == "HEAD" or self.status in _BODILESS else int(length) if length else None
-        self._stream = cast(httpx.AsyncByteStream, response.stream)
-        self._chunks: AsyncIterator[bytes] = aiter(self._stream)
+        self._chunks = aiter(cast(httpx.AsyncByteStream, response.stream))
         self._kept: list[bytes] = []
         self._room = keep_bytes
         self.finished = self._left == 0
@@ -169,10 +169,3 @@ class _Answer:
         status, coding = self.status, headers.get(self.headers, b"content-encoding")
         whole = self.finished and self._room >= 0
         return Ending(Outcome.of(status), status, status, served_by, seconds, b"".join(self._kept), coding, whole)
-
-    async def close(self) -> None:
-        # Run a finished stream to its end, which costs less than having the loop finalise it.
-        if self.finished:
-            with suppress(httpx.TransportError):
-                await anext(self._chunks, b"")
-        await self._stream.aclose()

@@ -137,25 +137,26 @@ END $$;
 --
 -- Whatever changes a trial holds its world's row lock, as this does. So no call is admitted across a close, faults
 -- count exactly, and one trial's rows commit in the order of their ids.
-CREATE FUNCTION worlddoor.record(sidecar jsonb, world_ids text[], entries jsonb) RETURNS SETOF jsonb LANGUAGE plpgsql
--- Plans are cached while the tables are still small, when reading them whole looks cheapest.
-SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+CREATE FUNCTION worlddoor.record(sidecar jsonb, world_ids text[], entries jsonb) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
-    bare  text;
-    entry jsonb;
+    bare    text;
+    entry   jsonb;
+    answers jsonb[] := '{}';
 BEGIN
     IF 'default' = ANY (world_ids) THEN
         SELECT id INTO bare FROM worlddoor.worlds WHERE scope = sidecar ->> 'scope' AND name = 'default';
     END IF;
     PERFORM FROM worlddoor.worlds WHERE id = ANY (world_ids || bare) ORDER BY id FOR NO KEY UPDATE;
 
-    FOR entry IN SELECT jsonb_array_elements(entries) LOOP
-        RETURN NEXT CASE
+    FOR turn IN 1..jsonb_array_length(entries) LOOP
+        entry := entries -> (turn - 1);
+        answers[turn] := CASE
             WHEN entry ? 'id' THEN worlddoor.settle(entry)
             WHEN entry ->> 'world' = 'default' THEN worlddoor.admit(sidecar, bare, entry)
             ELSE worlddoor.admit(sidecar, entry ->> 'world', entry)
         END;
     END LOOP;
+    RETURN array_to_json(answers);
 END $$;
 
 

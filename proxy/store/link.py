@@ -1,16 +1,19 @@
-"""One held connection for the event loop, which gives up on time and reconnects by itself."""
+"""One held connection for the event loop, which gives up on time and reconnects by itself.
+
+It drives libpq through `psycopg.pq`, since a cursor costs more than a commit does.
+"""
 
 import asyncio
 import os
-import select
-import socket
-from collections.abc import Awaitable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import orjson
 import psycopg
-from psycopg.types.json import set_json_loads
+from psycopg.errors import error_from_result
+from psycopg.pq import ExecStatus
+from psycopg.pq.abc import PGresult
 
 from proxy.store.database import SESSION_SETTINGS, Database, unavailable
 from sealing.errors import UnavailableError
@@ -18,77 +21,114 @@ from sealing.errors import UnavailableError
 # A caller is promised its refusal within 3 s.
 PATIENCE_SECONDS = 2.5
 
-T = TypeVar("T")
-
 
 class StatementError(UnavailableError):
     """The database is up, and has refused this one statement for its data. Nothing of it was committed."""
 
 
 class Link:
+    """For one statement at a time."""
+
     def __init__(self, database: Database, setup: str = "") -> None:
         self._parameters = database.parameters
-        self._setup = f"{SESSION_SETTINGS} SET statement_timeout = {PATIENCE_SECONDS * 1000:.0f}; {setup}"
-        self._connection: psycopg.AsyncConnection[Any] | None = None
+        self._setup = f"{SESSION_SETTINGS} SET statement_timeout = {PATIENCE_SECONDS * 1000:.0f}; {setup}".encode()
+        self._wire: _Wire | None = None
+        self._notified = asyncio.Event()
 
-    async def fetch(self, query: str, values: Sequence[Any] = (), seconds: float = PATIENCE_SECONDS) -> list[Any]:
-        """The first column of each row. After an UnavailableError the statement may or may not have committed."""
-        loop = asyncio.get_running_loop()
-        deadline = loop.time() + seconds
+    async def fetch(self, query: bytes, values: Sequence[bytes] = (), seconds: float = PATIENCE_SECONDS) -> Any:
+        """The query's one JSON value, if any. After an UnavailableError it may or may not have committed."""
+        deadline = asyncio.get_running_loop().time() + seconds
         try:
-            connection = self._usable() or await self._connect(deadline)
-            cursor = await _within(deadline, connection, connection.execute(query, values, prepare=True))
-            return [row[0] for row in await cursor.fetchall()]
+            wire = self._wire if self._wire and self._wire.open else await self._connect(deadline)
+            if not (name := wire.prepared.get(query)):
+                wire.pgconn.send_prepare(name := b"s%d" % len(wire.prepared), query)
+                await wire.answer(deadline)
+                wire.prepared[query] = name
+            wire.pgconn.send_query_prepared(name, values)
+            result = await wire.answer(deadline)
+            return orjson.loads((result.ntuples and result.get_value(0, 0)) or b"null")
         except (psycopg.Error, TimeoutError) as error:
             # By SQLSTATE class: bad data, a broken constraint, a limit of size, or a trigger's objection.
             if (getattr(error, "sqlstate", None) or "").startswith(("22", "23", "54", "P0")):
                 raise StatementError(str(unavailable(error))) from error
-            await self.close()
-            raise unavailable(TimeoutError() if loop.time() >= deadline - 0.01 else error) from error
+            self.close()
+            raise unavailable(error) from error
+        except asyncio.CancelledError:
+            self.close()  # or the next statement would get this one's answer
+            raise
 
     async def notified(self, seconds: float) -> None:
-        """Wait for a notification, for at most this long."""
-        try:
-            if self._connection:
-                async for _ in self._connection.notifies(timeout=seconds, stop_after=1):
-                    pass
-        except psycopg.Error:
-            await self.close()
+        """Wait, for at most this long, for a notification since the last wait, or for the connection to be cut."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._notified.wait()
+        self._notified.clear()
 
-    async def close(self) -> None:
-        if connection := self._connection:
-            self._connection = None
-            await connection.close()
+    def close(self) -> None:
+        if self._wire:
+            self._wire.close(psycopg.OperationalError("the connection was closed"))
 
-    def _usable(self) -> psycopg.AsyncConnection[Any] | None:
-        """A connection that was cut while idle is found out here, before a call could be lost to it."""
-        if connection := self._connection:
-            with suppress(psycopg.Error):
-                poller = select.poll()
-                poller.register(connection.fileno(), select.POLLIN)
-                while poller.poll(0):
-                    connection.pgconn.consume_input()
-                return connection
-        return None
-
-    async def _connect(self, deadline: float) -> psycopg.AsyncConnection[Any]:
-        await self.close()
+    async def _connect(self, deadline: float) -> "_Wire":
         async with asyncio.timeout_at(deadline):
-            connection = self._connection = await psycopg.AsyncConnection.connect(autocommit=True, **self._parameters)
-        set_json_loads(orjson.loads, connection)
-        await _within(deadline, connection, connection.execute(self._setup))
-        return connection
+            connection = await psycopg.AsyncConnection.connect(autocommit=True, **self._parameters)
+        wire = self._wire = _Wire(connection, self._notified)
+        wire.pgconn.send_query(self._setup)
+        await wire.answer(deadline)
+        return wire
 
 
-async def _within(deadline: float, connection: psycopg.AsyncConnection[Any], statement: Awaitable[T]) -> T:
-    timer = asyncio.get_running_loop().call_at(deadline, _cut, connection)
-    try:
-        return await statement
-    finally:
-        timer.cancel()
+class _Wire:
+    """Read all the time, so that a cut is found out before a call could be lost to it."""
 
+    def __init__(self, connection: psycopg.AsyncConnection[Any], notified: asyncio.Event) -> None:
+        self._connection, self.pgconn, self._notified = connection, connection.pgconn, notified
+        self.open, self.prepared = True, dict[bytes, bytes]()
+        self._loop = asyncio.get_running_loop()
+        self._waiter: asyncio.Future[PGresult] | None = None
+        self._last: PGresult
+        # libpq closes its own socket on an error, while the loop would still be watching it.
+        self._socket = os.dup(self.pgconn.socket)
+        self._loop.add_reader(self._socket, self._exchange)
 
-def _cut(connection: psycopg.AsyncConnection[Any]) -> None:
-    """Cancelling a statement waits for the server, which may be frozen. Shutting the socket does not."""
-    with suppress(OSError, psycopg.Error), socket.socket(fileno=os.dup(connection.fileno())) as duplicate:
-        duplicate.shutdown(socket.SHUT_RDWR)
+    async def answer(self, deadline: float) -> PGresult:
+        """The last result of what was just sent."""
+        waiter = self._waiter = self._loop.create_future()
+        # Cancelling a statement waits for the server, which may be frozen. Closing the connection does not.
+        timer = self._loop.call_at(deadline, self.close, TimeoutError())
+        try:
+            if self.pgconn.flush():
+                self._loop.add_writer(self._socket, self._exchange, True)
+            result: PGresult = await waiter
+        finally:
+            self._waiter = None
+            timer.cancel()
+        if result.status == ExecStatus.FATAL_ERROR:
+            raise error_from_result(result)
+        return result
+
+    def close(self, cause: Exception) -> None:
+        if self.open:
+            self.open = False
+            self._loop.remove_reader(self._socket)
+            self._loop.remove_writer(self._socket)
+            os.close(self._socket)
+            self.pgconn.finish()
+            self._notified.set()
+            if self._waiter and not self._waiter.done():
+                self._waiter.set_exception(cause)
+
+    def _exchange(self, writing: bool = False) -> None:
+        pgconn = self.pgconn
+        try:
+            if writing and not pgconn.flush():
+                self._loop.remove_writer(self._socket)
+            pgconn.consume_input()
+            while self._waiter and not self._waiter.done() and not pgconn.is_busy():
+                if result := pgconn.get_result():
+                    self._last = result
+                else:
+                    self._waiter.set_result(self._last)
+            while pgconn.notifies():
+                self._notified.set()
+        except psycopg.Error as error:
+            self.close(error)

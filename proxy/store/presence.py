@@ -83,7 +83,7 @@ class Presence:
         """It counts as a sidecar from its first `vouch`."""
         self._id = 1 + secrets.randbelow(2**31 - 1)  # half of a lock's key, where 0 is the migration's
         row = {"id": self._id, "scope": scope, "host": socket.gethostname(), "process": _process(os.getpid())}
-        self._row = orjson.dumps(row).decode()
+        self._row = orjson.dumps(row)
         # Shared, so that a new connection need not wait for the server to notice that the old one is dead.
         self._link = Link(database, f"LISTEN {_CHANNEL}; SELECT pg_advisory_lock_shared({LOCK_SPACE}, {self._id})")
         self._lag = lag
@@ -127,19 +127,19 @@ class Presence:
             }
             for world, loss in losses.items()
         ]
-        values = (self._row, now - timedelta(seconds=self._lag()), orjson.dumps(report).decode())
-        await self._link.fetch("SELECT worlddoor.vouch(%s::jsonb, %s, %s::jsonb)", values)
+        up_to = (now - timedelta(seconds=self._lag())).isoformat().encode()
+        await self._link.fetch(b"SELECT worlddoor.vouch($1, $2, $3)", (self._row, up_to, orjson.dumps(report)))
         self._losses = {world: loss for world, loss in self._losses.items() if losses.get(world) is not loss}
 
     async def leave(self) -> None:
         """If the database is down the row stays, and the trials that were open count this sidecar as having died."""
         with suppress(UnavailableError):
             await self.vouch()
-            await self._link.fetch("DELETE FROM worlddoor.sidecars WHERE id = %s RETURNING id", (self._id,))
-        await self._link.close()
+            await self._link.fetch(b"DELETE FROM worlddoor.sidecars WHERE id = $1", [b"%d" % self._id])
+        self._link.close()
 
     async def _clock(self) -> tuple[float, datetime, float]:
         """The database's time, between two readings of this process's."""
         asked = time.monotonic()
-        [now] = await self._link.fetch("SELECT clock_timestamp()")
+        now = datetime.fromisoformat(await self._link.fetch(b"SELECT to_json(clock_timestamp())"))
         return asked, now, time.monotonic()

@@ -14,7 +14,9 @@ from proxy.store.link import PATIENCE_SECONDS, Link, StatementError
 from proxy.store.worlds import Identity
 from sealing.errors import UnavailableError
 
-_RECORD = "SELECT worlddoor.record(%s::jsonb, %s::text[], %s::jsonb)"
+_RECORD = b"SELECT worlddoor.record($1, $2, $3)"
+# Plans are cached while the tables are still small, when reading them whole looks cheapest.
+_PLANNING = "SET enable_seqscan = off; SET jit = off; SET plan_cache_mode = force_generic_plan"
 _MOST_ENTRIES = 512
 _MOST_BYTES = 4 * 1024 * 1024
 
@@ -29,18 +31,18 @@ class _Waiting:
 
 class Recorder:
     def __init__(self, database: Database, identity: Identity, on_commit: Callable[[float], None]) -> None:
-        self._link = Link(database)
-        self._sidecar = orjson.dumps(asdict(identity)).decode()
-        self._on_commit = on_commit
+        self._link = Link(database, _PLANNING)
+        self._sidecar = orjson.dumps(asdict(identity))
+        self._on_commit, self._loop = on_commit, asyncio.get_running_loop()
         self._queue: deque[_Waiting] = deque()
         self._writer: asyncio.Task[None] | None = None
 
     def record(self, world: str | None, entry: dict[str, Any]) -> asyncio.Future[Any]:
         """What the SQL function `record` answers to an entry, once that is committed. Else UnavailableError."""
-        answer = asyncio.get_running_loop().create_future()
+        answer = self._loop.create_future()
         self._queue.append(_Waiting(world, orjson.dumps(entry), time.monotonic(), answer))
         if self._writer is None:
-            self._writer = asyncio.create_task(self._drain())
+            self._writer = self._loop.create_task(self._drain())
         return answer
 
     @property
@@ -51,15 +53,13 @@ class Recorder:
     async def close(self) -> None:
         if self._writer:
             await self._writer
-        await self._link.close()
+        self._link.close()
 
     async def _drain(self) -> None:
         try:
             while self._queue:
                 batch = self._next_batch()
                 await self._write(batch)
-                # Let the callers act on their answers first, so that a loss is known before `lag` stops covering it.
-                await asyncio.sleep(0)
                 for _ in batch:
                     self._queue.popleft()
         finally:
@@ -77,11 +77,11 @@ class Recorder:
     async def _write(self, batch: list[_Waiting]) -> None:
         # World ids are ours, and need no quoting.
         worlds = "{" + ",".join({waiting.world for waiting in batch if waiting.world}) + "}"
-        entries = (b"[" + b",".join([waiting.entry for waiting in batch]) + b"]").decode()
+        entries = b"[%b]" % b",".join([waiting.entry for waiting in batch])
         began = time.monotonic()
         try:
             patience = batch[0].since + PATIENCE_SECONDS - began
-            answers = await self._link.fetch(_RECORD, (self._sidecar, worlds, entries), patience)
+            answers = await self._link.fetch(_RECORD, (self._sidecar, worlds.encode(), entries), patience)
         except UnavailableError as error:
             if isinstance(error, StatementError) and (half := len(batch) // 2):
                 # Halve the batch until the row that cannot be stored stands alone.
@@ -90,6 +90,8 @@ class Recorder:
             for waiting in batch:
                 if not waiting.answer.done():
                     waiting.answer.set_exception(UnavailableError(str(error)))
+            # Let the callers act on this first, so that their losses are known before `lag` stops covering them.
+            await asyncio.sleep(0)
         else:
             self._on_commit(time.monotonic() - began)
             for waiting, answer in zip(batch, answers, strict=True):

@@ -43,6 +43,7 @@ def test_without_its_database_the_door_refuses_in_time_and_resumes_by_itself(ser
         health = pool.submit(HTTP.get, f"{sidecar.control_url}/health")
         replies = list(pool.map(call, range(4)))
         assert health.result().status_code == 503
+        eventually(lambda: '"message": "the database cannot be used' in sidecar.output())
     eventually(lambda: HTTP.get(f"{sidecar.control_url}/health").is_success)
 
     assert {(reply.status_code, reply.json()["error"]) for reply in replies} == {(503, "limits_unreadable")}
