@@ -2,13 +2,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python .venv --constraint constraints.txt
+# Tests and benchmarks start Python hundreds of times, and would compile the source each time.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint bench chaos constraints
 
 demo: .venv/product
 	$(BIN)/worlddoor demo
 
-test: .venv/tools
+test: .venv/tools .venv-recipes/installed
 	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/tools
@@ -37,4 +39,10 @@ $(BIN)/uv:
 
 .venv/tools: .venv/product
 	$(INSTALL) --editable '.[dev]'
+	touch $@
+
+# The agent frameworks of the recipes, apart, so that neither becomes a dependency.
+.venv-recipes/installed: examples/recipes/requirements.txt | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-recipes
+	$(BIN)/uv pip install --quiet --python .venv-recipes --requirements $<
 	touch $@

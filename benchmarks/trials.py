@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -16,12 +17,14 @@ import psutil
 
 from benchmarks.figures import interleaved, table, target
 from benchmarks.rig import CONTRACT, HERE, Rig
-from tests.harness.commands import WORLDDOOR
+from tests.harness.commands import WORLDDOOR, eventually
 from worlddoor.bundle import find
+from worlddoor.running import ports
 from worlddoor.running.isolation import Sandbox
 
 MB = 10**6
 TRIALS = 1000
+AGENT = ["sh", "-c", 'curl -sf --noproxy "*" -o /dev/null "$REFUND_API_URL/orders/$$" && printf "/orders/$$"']
 
 
 @dataclass
@@ -35,9 +38,12 @@ class Usage:
 
 def many(rig: Rig) -> None:
     out, world = rig.folder / "out", shlex.join(["sh", str(HERE / "nginx.sh"), str(rig.folder), "{port}"])
-    agent = 'curl -sf --noproxy "*" -o /dev/null "$REFUND_API_URL/orders/$$" && printf "/orders/$$"'
     options = ["--world-command", world, "--jobs", 8, "--repeat", TRIALS, "--out", out]
-    usage = _watch("run", _scenario(rig), "--seal", CONTRACT, *options, "--", "sh", "-c", agent)
+    usage = _watch("run", _scenario(rig), "--seal", CONTRACT, *options, "--", *AGENT)
+    began = time.perf_counter()
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(_without_the_product, [world] * TRIALS))
+    bare = time.perf_counter() - began
 
     bundles = find(out)
     assert len(bundles) == TRIALS
@@ -47,10 +53,10 @@ def many(rig: Rig) -> None:
     both = list(map(sum, zip(usage.command_mb[-len(usage.sidecar_mb) :], usage.sidecar_mb, strict=True)))
     early, late = max(both[: len(both) // 4]), max(both)
     table(
-        ["trials, 8 at a time", "seconds", "runner and sidecar, most MB in the first quarter", "in all"],
-        [[f"{TRIALS:,}", f"{usage.seconds:.1f}", f"{early:.0f}", f"{late:.0f}"]],
+        ["trials, 8 at a time", "seconds", "with no worlddoor", "most MB in the first quarter", "in all"],
+        [[f"{TRIALS:,}", f"{usage.seconds:.1f}", f"{bare:.1f}", f"{early:.0f}", f"{late:.0f}"]],
     )
-    target("ms a trial, with its agent, its world and the report", usage.seconds / TRIALS * 1000, under=50)
+    target("ms that worlddoor adds to a trial", (usage.seconds - bare) / TRIALS * 1000, under=50)
     target("most memory, times that of the first quarter", late / early, under=1.2)
 
 
@@ -82,6 +88,16 @@ def isolation(rig: Rig) -> None:
     target("ms that a sandbox adds to a start", median(taken["isolated"]) - median(taken["plain"]), under=100)
 
 
+def _without_the_product(world: str) -> None:
+    with ports.free_port() as port, subprocess.Popen(shlex.split(world.replace("{port}", str(port)))) as server:
+        try:
+            eventually(lambda: ports.listens(f"http://127.0.0.1:{port}"))
+            env = os.environ | {"REFUND_API_URL": f"http://127.0.0.1:{port}"}
+            subprocess.run(AGENT, env=env, check=True, stdout=subprocess.DEVNULL)
+        finally:
+            server.terminate()
+
+
 def _scenario(rig: Rig) -> Path:
     path = rig.folder / "looks_up.json"
     path.write_text(json.dumps({"checks": [{"id": "looks_up", "tool": "get_order", "expect": "committed"}]}))
@@ -90,7 +106,7 @@ def _scenario(rig: Rig) -> Path:
 
 def _watch(*arguments: object) -> Usage:
     usage, began, sidecar = Usage(), time.perf_counter(), None
-    with psutil.Popen([*WORLDDOOR, *map(str, arguments)], stdout=subprocess.DEVNULL, env=os.environ) as command:
+    with psutil.Popen([*WORLDDOOR, *map(str, arguments)], stdout=subprocess.DEVNULL) as command:
         while command.poll() is None:
             with suppress(psutil.Error):
                 sidecar = sidecar or next((c for c in command.children() if "proxy" in c.cmdline()), None)

@@ -35,7 +35,7 @@ class Listener:
             query = scope["query_string"].decode()
             request = Request(scope["method"], path, query, scope["headers"], b"".join(chunks))
             arrival = Arrival(world, caller, request, channel, excess=excess)
-            if self._mcp and path == MCP_PATH and caller and not excess:
+            if self._mcp and path.removesuffix("/") == MCP_PATH and caller and not excess:
                 await self._mcp(arrival, scope, receive, send)
             else:
                 await self._gate.handle(arrival, receive, send)

@@ -13,7 +13,7 @@ from door.decision import Rules
 from door.redaction import Redactor
 from proxy.limits import Limits
 from proxy.store.worlds import DEFAULT, Identity, Location
-from sealing import home, keys
+from sealing import evidence, home, keys
 from sealing import manifest as manifests
 from sealing.addresses import Address, check_headers
 from sealing.attempts import Authority
@@ -66,13 +66,14 @@ class Setup:
         scope = f"{contract.name}/{secrets.token_hex(8)}" if options.private else contract.name
         self.summary = self.manifest.summary() if self.manifest else None
         manifest_digest = self.summary.manifest_digest if self.summary else None
-        self.identity = Identity(contract.name, scope, self.seal.digest, manifest_digest)
         forbidden = self.manifest.forbidden(contract) if self.manifest else None
         self.rules = Rules(frozenset(contract.methods), contract.router, self.seal.lists.of, forbidden)
         self.redactor = Redactor(home.protected_literals())
         self.control_token = home.control_token()
         secret = home.secret()
         self.vault, self.signing_key = keys.Vault(secret), keys.signing_key(secret)
+        key_id = evidence.public_key(self.signing_key.public_key()).key_id
+        self.identity = Identity(contract.name, scope, self.seal.digest, manifest_digest, key_id)
         self._tokens = keys.Tokens(secret, scope, contract.callers)
         self.bare_world = DEFAULT if options.world else None
         """The world that owns the bare address, if any."""

@@ -98,6 +98,14 @@ BEGIN
           AND (t.id = trial OR admit.world_id IS NULL)
         ON CONFLICT DO NOTHING;
     END IF;
+    IF call ->> 'caller' IS NULL THEN
+        INSERT INTO worlddoor.notices (trial_id, code, detail)
+        SELECT t.id, 'harness_failed', 'a sidecar with another WORLDDOOR_SECRET refused a channel that it did not know'
+        FROM worlddoor.trials t
+        WHERE t.scope = sidecar ->> 'scope' AND t.frozen_at IS NULL AND t.status = 'open'
+          AND t.key_id <> sidecar ->> 'key_id'
+        ON CONFLICT DO NOTHING;
+    END IF;
     RETURN jsonb_build_object('id', row_id, 'trial_id', trial, 'refusal', refusal, 'fault', fault.position);
 END $$;
 

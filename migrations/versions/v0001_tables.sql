@@ -23,6 +23,7 @@ CREATE TABLE worlddoor.trials (
     scenario_digest text NOT NULL,
     seal_digest     text NOT NULL,
     manifest_digest text,
+    key_id          text NOT NULL,
     dispatch_id     text,
     evaluation      jsonb,
     evidence        jsonb,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, func, select, text
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, func, select, text
 
 from door.outcomes import Outcome
 from proxy.store.database import Database, NotFoundError
@@ -18,6 +18,7 @@ _POLL_SECONDS = 0.2
 _LONGEST_WAIT_SECONDS = 60
 # Only the columns of the format, so that a later version's new column changes no digest.
 _COLUMNS = [action_log.c[name] for name in records.Row.model_fields]
+_NEXT_PAGE = select(*_COLUMNS).where(action_log.c.id > bindparam("after")).order_by(action_log.c.id).limit(_PAGE)
 _WRITERS = text("""
     SELECT virtualtransaction FROM pg_locks
     WHERE mode = 'RowExclusiveLock' AND relation = 'worlddoor.action_log'::regclass
@@ -89,10 +90,10 @@ def _conditions(selection: Selection) -> list[ColumnElement[bool]]:
 
 
 def _pages(database: Database, after: int, conditions: list[ColumnElement[bool]]) -> Iterator[dict[str, Any]]:
-    query = select(*_COLUMNS).where(*conditions).order_by(action_log.c.id).limit(_PAGE)
+    query = _NEXT_PAGE.where(*conditions)
     while True:
         with database.transaction() as connection:
-            page = connection.execute(query.where(action_log.c.id > after)).all()
+            page = connection.execute(query, {"after": after}).all()
         yield from map(_as_json, page)
         if len(page) < _PAGE:
             return

@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from select import POLLIN, poll
 from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
-from sqlalchemy import Connection, create_engine, func, select, text
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy import Connection, create_engine, event, func, select, text
+from sqlalchemy.exc import DBAPIError, DisconnectionError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
 from proxy import packaged
@@ -53,9 +54,8 @@ class Database:
             # The driver's message would quote the URL, password and all.
             raise InputError(f"{URL_VARIABLE} is not a URL such as postgresql://user:password@host/name") from error
         self.parameters: dict[str, Any] = _CONNECTION_DEFAULTS | given
-        self._engine = create_engine(
-            "postgresql+psycopg://", creator=self._connect, pool_size=8, max_overflow=0, pool_pre_ping=True
-        )
+        self._engine = create_engine("postgresql+psycopg://", creator=self._connect, pool_size=8, max_overflow=0)
+        event.listen(self._engine, "checkout", _replace_if_cut)
 
     @property
     def socket_folders(self) -> list[Path]:
@@ -119,6 +119,14 @@ def _url(pin: bool) -> Iterator[str]:
     else:
         with Embedded().running(pin=pin) as url:
             yield url
+
+
+def _replace_if_cut(connection: psycopg.Connection[Any], *_: object) -> None:
+    """An idle connection has something to read only if the server has ended it. A ping would cost a round trip."""
+    poller = poll()
+    poller.register(connection.fileno(), POLLIN)
+    if poller.poll(0):
+        raise DisconnectionError
 
 
 def _revision(connection: Connection) -> str:

@@ -2,6 +2,7 @@
 
 import time
 from datetime import timedelta
+from itertools import chain, repeat
 
 from sqlalchemy import ColumnElement, Connection, bindparam, case, exists, func, literal, or_, select, update
 from sqlalchemy.dialects.postgresql import insert
@@ -13,6 +14,8 @@ from proxy.store.schema import action_log, actor_steps, clock, faults, is_pendin
 
 GRACE = timedelta(seconds=3)
 """How long calls in flight have to settle, and sidecars to vouch."""
+
+_FIRST_PAUSES, _PAUSE = (0.003, 0.005, 0.01, 0.02, 0.05), 0.1
 
 _this = trials.c.id == bindparam("trial")
 occupies = trials.c.status.in_([literal(Status.WAITING.value), literal(Status.OPEN.value)])
@@ -80,24 +83,24 @@ def note(connection: Connection, trial_id: str, code: NoticeCode, detail: str, p
 def end(connection: Connection, trial_id: str, status: Status) -> bool:
     """Returns whether this ended it. One whose time has run out is `expired`, whatever was asked."""
     lock(connection, trial_id)
-    presence.call_roll(connection)
-    return bool(connection.execute(_END, {"trial": trial_id, "ending": status.value}).rowcount)
+    if ended := bool(connection.execute(_END, {"trial": trial_id, "ending": status.value}).rowcount):
+        presence.call_roll(connection)
+    return ended
 
 
 def freeze(database: Database, trial_id: str) -> None:
     """Wait, within the grace, for what an ended trial is owed. Then make its rows and notices final."""
-    pause = 0.002
-    while True:
+    for pause in chain(_FIRST_PAUSES, repeat(_PAUSE)):
+        time.sleep(pause)
         with database.transaction() as connection:
             awaited = connection.execute(_AWAITED, {"trial": trial_id}).first()
             if awaited is None:
                 return
             if awaited.waited >= GRACE or not (awaited.sidecar or awaited.calls):
                 return _freeze(connection, trial_id, sound=not awaited.sidecar)
-            if awaited.sidecar:
+            # A sidecar vouches only up to its oldest call that is still to commit, so it may have to be asked again.
+            if awaited.sidecar and pause > _FIRST_PAUSES[0]:
                 presence.call_roll(connection)
-        time.sleep(pause)
-        pause = min(pause * 2, 0.1)
 
 
 def wait_for_calls(database: Database, trial_id: str) -> None:

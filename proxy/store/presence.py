@@ -22,7 +22,7 @@ from datetime import datetime, timedelta
 
 import orjson
 import psutil
-from sqlalchemy import Connection, exists, func, or_, select, text, update
+from sqlalchemy import Connection, bindparam, exists, or_, select, text, update
 
 from proxy.store.database import LOCK_SPACE, Database
 from proxy.store.link import Link
@@ -38,6 +38,8 @@ _RETRY_SECONDS = 0.2
 _UNLOCKED = text(f"""NOT EXISTS (
     SELECT FROM pg_locks JOIN pg_database ON pg_database.oid = database AND datname = current_database()
     WHERE locktype = 'advisory' AND classid = {LOCK_SPACE} AND objid = sidecars.id::oid)""")
+_counts = sidecars.c.gone_at.is_(None)
+_COUNTED = select(sidecars.c.id, sidecars.c.process).where(sidecars.c.scope == bindparam("scope"), _counts)
 
 log = logging.getLogger(__name__)
 
@@ -52,15 +54,14 @@ has_silent_sidecar = exists().where(
 
 
 def call_roll(connection: Connection) -> None:
-    connection.execute(select(func.pg_notify(_CHANNEL, "")))
+    connection.exec_driver_sql(f"NOTIFY {_CHANNEL}")
 
 
 def mark_gone(connection: Connection, scope: str) -> None:
-    counted = sidecars.c.gone_at.is_(None)
-    found = connection.execute(select(sidecars.c.id, sidecars.c.process).where(sidecars.c.scope == scope, counted))
+    found = connection.execute(_COUNTED, {"scope": scope})
     if unseen := [id for id, process in found if not process or process != _process(int(process.partition("@")[0]))]:
         gone = or_((sidecars.c.host == socket.gethostname()) & _UNLOCKED, sidecars.c.vouched_at < clock - LEASE)
-        connection.execute(update(sidecars).where(sidecars.c.id.in_(unseen), counted, gone).values(gone_at=clock))
+        connection.execute(update(sidecars).where(sidecars.c.id.in_(unseen), _counts, gone).values(gone_at=clock))
 
 
 def _process(pid: int) -> str | None:

@@ -65,6 +65,7 @@ trials = Table(
     Column("scenario_digest", Text, nullable=False),
     Column("seal_digest", Text, nullable=False),
     Column("manifest_digest", Text),
+    Column("key_id", Text, nullable=False),
     Column("dispatch_id", Text),
     Column("evaluation", JSONB),
     Column("evidence", JSONB),  # once a result has been posted

@@ -1,6 +1,7 @@
 """Trials, from their making to the evidence of their result. `endings` has how they end."""
 
 import logging
+from dataclasses import asdict
 from datetime import datetime, timedelta
 from typing import Any
 from uuid import uuid4
@@ -41,6 +42,12 @@ _TRIALS = select(
     .label("late_workers"),
 ).where(trials.c.project == bindparam("project", type_=Text))
 _TRIAL = _TRIALS.where(trials.c.id == bindparam("trial"))
+_NEW = insert(trials).values(created_at=clock)
+_NEW_HELD = _NEW.values(status=Status.HELD.value, ended_at=clock, frozen_at=clock)
+_NEW_WAITING = _NEW.values(status=Status.WAITING.value, expires_at=clock + LONGEST_WAIT)
+_CHANGE = update(trials).where(trials.c.id == bindparam("trial"))
+_KEEP_EVIDENCE = _CHANGE.where(trials.c.evidence.is_(None))
+_NOW = select(clock)
 
 
 class Trials:
@@ -108,7 +115,7 @@ class Trials:
             if left < scenario.timeout_seconds:
                 timeout = f"the scenario's timeout of {scenario.timeout_seconds:g} s"
                 raise EvidenceError(f"the attempt expires in {left:.0f} s, which is shorter than {timeout}")
-            connection.execute(update(trials).where(trials.c.id == trial_id).values(evaluation=evaluation.model_dump()))
+            connection.execute(_CHANGE, {"trial": trial_id, "evaluation": evaluation.model_dump()})
             return self._current(connection, trial_id)
 
     def expire_worker(self, trial_id: str, worker_id: str) -> Row[Any]:
@@ -139,8 +146,7 @@ class Trials:
 
     def keep_evidence(self, trial_id: str, evidence: dict[str, Any]) -> None:
         with self._database.transaction() as connection:
-            first = update(trials).where(trials.c.id == trial_id, trials.c.evidence.is_(None))
-            if not connection.execute(first.values(evidence=evidence)).rowcount:
+            if not connection.execute(_KEEP_EVIDENCE, {"trial": trial_id, "evidence": evidence}).rowcount:
                 raise ConflictError(f"trial {trial_id} has its result already")
 
     def remove_world(self, name: str, status: Status) -> str:
@@ -180,34 +186,22 @@ class Trials:
     def _create(self, connection: Connection, world: Row[Any], given: Scenario | None) -> str:
         scenario, trial_id, identity = given or _STANDING, str(uuid4()), self._identity
         missing = self._seal.unenforced(deadlines=bool(scenario.budgets(self._seal.contract)))
-        row = insert(trials).values(
-            id=trial_id,
-            project=identity.project,
-            scope=identity.scope,
-            world_id=world.id,
-            world=world.name,
-            standing=given is None,
-            scenario=scenario.document(),
-            scenario_digest=digest(scenario.document()),
-            seal_digest=identity.seal_digest,
-            manifest_digest=identity.manifest_digest,
-            created_at=clock,
-        )
+        document = scenario.document()
+        row = asdict(identity) | {"id": trial_id, "world_id": world.id, "world": world.name, "standing": given is None}
+        row |= {"scenario": document, "scenario_digest": digest(document)}
         # A held trial replaces the standing one too, or the agent would go on without the limits that it was to have.
         if world.trial_id:
             endings.end(connection, world.trial_id, Status.CLOSED)
-        worlds.occupy(connection, world.id, trial_id, standing=given is None)
+        worlds.occupy(connection, world, trial_id, standing=given is None)
         if missing:
-            connection.execute(row.values(status=Status.HELD.value, ended_at=clock, frozen_at=clock))
+            connection.execute(_NEW_HELD, row)
             detail = f"the trial relies on {' and '.join(missing)}, which the seal lacks. Seal the contract again."
             endings.note(connection, trial_id, NoticeCode.WORKER_LIMITS_NOT_ENFORCED, detail)
             log.warning("trial %s is held: %s", trial_id, detail)
             return trial_id
 
         dispatch_id = opaque_id("dispatch") if identity.manifest_digest else None
-        connection.execute(
-            row.values(status=Status.WAITING.value, dispatch_id=dispatch_id, expires_at=clock + LONGEST_WAIT)
-        )
+        connection.execute(_NEW_WAITING, row | {"dispatch_id": dispatch_id})
         self._stage(connection, trial_id, scenario)
         if dispatch_id is None:
             self._open(connection, trial_id, given)
@@ -235,10 +229,10 @@ class Trials:
     def _open(self, connection: Connection, trial_id: str, scenario: Scenario | None) -> datetime:
         """Start the trial's clock, in the transaction that writes its deadlines. A standing trial has no limits."""
         presence.mark_gone(connection, self._identity.scope)
-        now: datetime = connection.execute(select(clock)).scalar_one()
+        now: datetime = connection.execute(_NOW).scalar_one()
         expires_at = now + timedelta(seconds=scenario.timeout_seconds) if scenario else None
-        opening = update(trials).where(trials.c.id == trial_id)
-        connection.execute(opening.values(status=Status.OPEN.value, started_at=now, expires_at=expires_at))
+        opening = {"status": Status.OPEN.value, "started_at": now, "expires_at": expires_at}
+        connection.execute(_CHANGE, {"trial": trial_id, **opening})
         budgets = scenario.budgets(self._seal.contract) if scenario else {}
         for worker_id, seconds in budgets.items():
             deadline = {"trial_id": trial_id, "worker_id": worker_id, "at": now + timedelta(seconds=seconds)}

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 from uuid import uuid4
 
-from sqlalchemy import Connection, Row, delete, select, update
+from sqlalchemy import Connection, Row, bindparam, delete, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from proxy.store.database import ConflictError, NotFoundError
@@ -12,6 +12,20 @@ from proxy.store.schema import worlds
 
 DEFAULT = "default"
 """The name of the world that owns the bare address. To the recorder it also stands for that world's id."""
+
+_INSERT = insert(worlds).on_conflict_do_nothing().returning(worlds.c.id)
+_UPSERT = (
+    insert(worlds)
+    .on_conflict_do_update(
+        index_elements=["scope", "name"],
+        set_={name: insert(worlds).excluded[name] for name in ("url", "headers", "operations", "revision")},
+    )
+    .returning(worlds.c.id)
+)
+_FIND = select(worlds).where(worlds.c.scope == bindparam("scope"), worlds.c.name == bindparam("name"))
+_LOCK = _FIND.with_for_update(key_share=True)
+_CHANGE = update(worlds).where(worlds.c.id == bindparam("world"))
+_DELETE = delete(worlds).where(worlds.c.id == bindparam("world"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +36,7 @@ class Identity:
     scope: str  # of its worlds' names: the project, or something of its own for a sidecar that is private to a run
     seal_digest: str
     manifest_digest: str | None
+    key_id: str  # tells whether two sidecars have the same secret
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,22 +50,15 @@ class Location:
 
 def create(connection: Connection, scope: str, name: str, location: Location, *, replace: bool = False) -> str:
     """Return the new world's id. With `replace`, a world of that name keeps its id, and so its tokens."""
-    values = asdict(location) | {"revision": uuid4().hex}
-    row = insert(worlds).values(id=uuid4().hex, scope=scope, name=name, **values)
-    row = (
-        row.on_conflict_do_update(index_elements=["scope", "name"], set_=values)
-        if replace
-        else row.on_conflict_do_nothing()
-    )
-    id: str | None = connection.scalar(row.returning(worlds.c.id))
+    row = asdict(location) | {"id": uuid4().hex, "scope": scope, "name": name, "revision": uuid4().hex}
+    id: str | None = connection.scalar(_UPSERT if replace else _INSERT, row)
     if id is None:
         raise ConflictError(f'a world named "{name}" exists already')
     return id
 
 
 def find(connection: Connection, scope: str, name: str, *, lock: bool = False) -> Row[Any]:
-    query = select(worlds).where(worlds.c.scope == scope, worlds.c.name == name)
-    if world := connection.execute(query.with_for_update(key_share=True) if lock else query).first():
+    if world := connection.execute(_LOCK if lock else _FIND, {"scope": scope, "name": name}).first():
         return world
     raise NotFoundError(f'no world is named "{name}"')
 
@@ -59,11 +67,10 @@ def names(connection: Connection, scope: str) -> list[str]:
     return list(connection.scalars(select(worlds.c.name).where(worlds.c.scope == scope)))
 
 
-def occupy(connection: Connection, id: str, trial_id: str, *, standing: bool) -> None:
-    had_started = worlds.c.had_started if standing else True
-    changes = {"trial_id": trial_id, "had_started": had_started, "revision": uuid4().hex}
-    connection.execute(update(worlds).where(worlds.c.id == id).values(changes))
+def occupy(connection: Connection, locked: Row[Any], trial_id: str, *, standing: bool) -> None:
+    changes = {"trial_id": trial_id, "had_started": locked.had_started or not standing, "revision": uuid4().hex}
+    connection.execute(_CHANGE, {"world": locked.id, **changes})
 
 
 def remove(connection: Connection, id: str) -> None:
-    connection.execute(delete(worlds).where(worlds.c.id == id))
+    connection.execute(_DELETE, {"world": id})

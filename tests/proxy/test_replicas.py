@@ -133,6 +133,20 @@ def test_faults_and_actor_steps_count_exactly_across_sidecars_and_all_sign_the_s
     assert replicas[0].client.evidence(trial.trial_id) == replicas[1].client.evidence(trial.trial_id)
 
 
+def test_a_replica_with_another_secret_spoils_the_trial_whose_channel_it_refuses(replicas, database, world, serve):
+    stranger = serve(CONTRACT, env=database | {"WORLDDOOR_SECRET": secrets.token_hex(32)})
+    door = Door(replicas[0], world.url)
+    door.start()
+    HTTP.get(f"{replicas[1].url}/w/wrong/orders/1")
+    assert _codes(door.close()) == []
+
+    door.start()
+    assert _call(stranger.url, door, "refund", "GET", "/orders/1").json()["error"] == "identity_conflict"
+
+    assert _codes(door.close()) == ["harness_failed"]
+    assert world.requests == []
+
+
 def test_metrics_add_up_over_the_processes_whichever_is_asked(replicas, world):
     sidecar = replicas[1]
     door, before = Door(sidecar, world.url), _metrics(sidecar)

@@ -23,6 +23,8 @@ STDERR_BYTES = 16 * 1024
 
 # Inherited even by a daemon that leaves the session, which is how one is found.
 _MARK = "TRIAL_PROCESS_MARK"
+# Those of the children now running. No process can join another's, so what is in one needs no closer look.
+_sessions: set[int] = set()
 
 
 class _Output:
@@ -115,7 +117,9 @@ class Process:
         return False
 
     def _wait(self) -> None:
+        _sessions.add(self._child.pid)
         self._child.wait()
+        _sessions.discard(self._child.pid)
         self.exited.set()
 
     def _end_tree(self) -> None:
@@ -148,10 +152,12 @@ class Process:
         parents = {}
         for pid in set(psutil.pids()) - self._elders:
             with suppress(psutil.Error, OSError):
+                if (session := os.getsid(pid)) != self._child.pid and session in _sessions:
+                    continue
                 process = psutil.Process(pid)
                 if process.status() != psutil.STATUS_ZOMBIE:
                     parents[process] = process.ppid()
-                    if os.getsid(pid) == self._child.pid or process.environ().get(_MARK) == self._mark:
+                    if session == self._child.pid or process.environ().get(_MARK) == self._mark:
                         self._known.add(process)
         while True:
             tree = [process for process in parents if process in self._known]

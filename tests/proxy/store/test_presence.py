@@ -28,7 +28,7 @@ class Project:
         self.database, self.sql, self.run = Database(postgres), sql, runner.run
         self.name, self.sidecars = secrets.token_hex(6), []
         seal = Seal.open(CONTRACT)
-        self.trials = Trials(self.database, Identity(self.name, self.name, seal.digest, None), seal)
+        self.trials = Trials(self.database, Identity(self.name, self.name, seal.digest, None, "key"), seal)
 
     def sidecar(self, lag=0):
         self.sidecars.append(sidecar := Presence(self.database, self.name, lambda: lag))

@@ -25,7 +25,7 @@ def _record(postgres, entries):
     """The answers, and how many commits they took."""
 
     async def run():
-        recorder = Recorder(Database(postgres), Identity("shop", "shop", "digest", None), commits.append)
+        recorder = Recorder(Database(postgres), Identity("shop", "shop", "digest", None, "key"), commits.append)
         answers = await asyncio.gather(*[recorder.record(None, entry) for entry in entries], return_exceptions=True)
         await recorder.close()
         return answers
