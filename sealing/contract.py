@@ -166,7 +166,7 @@ def _route_problems(contract: Contract) -> Iterator[Problem]:
             yield place, "a hook has no variables: the harness has no values to put there"
         if place.startswith("tools.") and route.method not in contract.methods:
             yield place, f"{route.method} is not in `methods`. Add it there."
-        if contract.mcp and route.template == MCP_PATH:
+        if contract.mcp and route.template.removesuffix("/") == MCP_PATH:
             yield place, f"{MCP_PATH} is the door's own while `mcp` is true"
         group = alike[route.literals]
         for other_place, other in group:

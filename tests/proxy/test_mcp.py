@@ -277,6 +277,13 @@ def test_an_address_that_no_one_owns_lists_nothing(sidecar, world):
         assert (reply.status_code, reply.json()["error"]) == (403, "identity_conflict")
 
 
+def test_a_trailing_slash_on_the_address_makes_no_difference(door, world):
+    reply = door.call("refund", "POST", "/mcp/", json=message("get_order", {"order_id": "1043"}), headers=HEADERS)
+
+    assert reply.json()["result"]["isError"] is False
+    assert [(row.agent_tool, row.outcome) for row in door.log()] == [("get_order", "committed")]
+
+
 def test_a_client_that_asks_for_a_stream_is_told_there_is_none(door, world):
     reply = door.call("agent", "GET", "/mcp", headers=HEADERS)
 

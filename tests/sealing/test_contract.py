@@ -60,6 +60,7 @@ def test_a_tools_effect_follows_its_method_unless_it_says_otherwise(returns, edi
         ({"methods": ["GET", "POST", "PUTT"]}, 'methods: no method is named "PUTT". Did you mean "PUT"?'),
         ({"hooks.reset": "POST /reset/{id}"}, "hooks.reset: a hook has no variables"),
         ({"mcp": True, "tools.mcp": {"route": "POST /mcp"}}, "tools.mcp.route: /mcp is the door's own"),
+        ({"mcp": True, "tools.mcp": {"route": "POST /mcp/"}}, "tools.mcp.route: /mcp is the door's own"),
         ({"workers.refund.alowed_tools": []}, 'no key is named "alowed_tools". Did you mean "allowed_tools"?'),
         ({"tools.other": "GET /other"}, "tools.other: should be a table"),
         ({"name": ...}, "name: is required"),

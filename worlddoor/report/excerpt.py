@@ -2,6 +2,7 @@
 
 import base64
 import json
+from collections.abc import Callable
 from dataclasses import asdict
 from datetime import datetime
 from typing import Any
@@ -26,12 +27,14 @@ _ROW_FIELDS = {"id", "duration_ms", "caller", "parent_id", "method", "agent_tool
 _ROW_FIELDS |= {"refusal_code", "fault", "status", "world_status", "served_by"}
 
 
-def read(bundle: Bundle) -> tuple[Result, dict[str, Any]]:
+def read(bundle: Bundle, on_call: Callable[[dict[str, Any]], None]) -> tuple[Result, dict[str, Any]]:
     """The trial's result and its excerpt. A bundle that cannot be read in full is an infrastructure failure."""
     result = None
     try:
         result = bundle.result()
-        return result, _trial(result, bundle)
+        for row in bundle.rows():
+            on_call(_call(row, result))
+        return result, _trial(result)
     except EvidenceError as error:
         result = _unreadable(error, result)
         return result, {"unreadable": True} | _outline(result)
@@ -57,7 +60,7 @@ def _outline(result: Result) -> dict[str, Any]:
     }
 
 
-def _trial(result: Result, bundle: Bundle) -> dict[str, Any]:
+def _trial(result: Result) -> dict[str, Any]:
     return _outline(result) | {
         "start": _milliseconds(result.started_at),
         "end": _milliseconds(result.ended_at),
@@ -74,7 +77,6 @@ def _trial(result: Result, bundle: Bundle) -> dict[str, Any]:
             for caller, made in result.changes.items()
         },
         "state_changes": list(map(_line, changes.of_state(result, MAX_STATE_CHANGES))),
-        "calls": [_call(row, result) for row in bundle.rows()],
     }
 
 

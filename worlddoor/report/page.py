@@ -1,18 +1,19 @@
 """The report as one HTML file that needs no network.
 
-Each trial is a block of JSON that the script parses only when the trial is opened. The run's summary comes last,
-so that one bundle at a time is in memory.
+Each trial is a block of JSON lines that the script parses only when the trial is opened: its calls, and then the rest.
+The run's summary comes last. So one call at a time is in memory.
 """
 
 import base64
 import hashlib
 import html
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from importlib import resources
 from pathlib import Path
 from string import Template
-from typing import Any
+from typing import Any, TextIO
 
 from door import __version__
 from worlddoor.bundle import Bundle
@@ -33,18 +34,26 @@ def write(bundles: Sequence[Bundle], path: Path) -> None:
     with path.open("w", encoding="utf-8", newline="\n") as file:
         file.write(opening)
         for bundle in bundles:
-            result, trial = excerpt.read(bundle)
             name = bundle.folder.absolute().name
+            with _block(file, f"trial/{_printable(name)}") as add:
+                result, trial = excerpt.read(bundle, add)
+                add(trial)
             summary.add(name, result)
-            file.write(_block(f"trial/{_printable(name)}", trial))
-        run = summary.document() | {"ks": summary.headline_ks(), "version": __version__}
-        file.write(_block("run", run) + closing)
+        with _block(file, "run") as add:
+            add(summary.document() | {"ks": summary.headline_ks(), "version": __version__})
+        file.write(closing)
 
 
-def _block(id: str, value: Any) -> str:
-    # With no "<" in it, nothing can end the element or open a comment.
-    data = json.dumps(_printable(value), ensure_ascii=False, separators=(",", ":")).replace("<", r"\u003c")
-    return f'<script type="application/json" id="{html.escape(id)}">{data}</script>\n'
+@contextmanager
+def _block(file: TextIO, id: str) -> Iterator[Callable[[Any], None]]:
+    def add(value: Any) -> None:
+        # With no "<" in it, nothing can end the element or open a comment.
+        line = json.dumps(_printable(value), ensure_ascii=False, separators=(",", ":")).replace("<", r"\u003c")
+        print(line, file=file)
+
+    file.write(f'<script type="application/jsonl" id="{html.escape(id)}">')
+    yield add
+    file.write("</script>\n")
 
 
 def _printable(value: Any) -> Any:

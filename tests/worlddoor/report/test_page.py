@@ -1,4 +1,5 @@
 import base64
+import json
 import os
 import shutil
 from datetime import UTC, datetime, timedelta
@@ -231,7 +232,10 @@ def test_a_thousand_trials_are_summed_up_and_can_be_searched(show, bundle, grade
 
 @pytest.mark.parametrize(
     ("file", "content", "why"),
-    [(RESULT, "{", "result.json is not valid JSON"), (ACTIONS, '{"id": 1}\n', "actions.jsonl: at: Field required")],
+    [
+        (RESULT, "{", "result.json is not valid JSON"),
+        (ACTIONS, json.dumps(row(1, 0)) + '\n{"id": 2}\n', "actions.jsonl: at: Field required"),
+    ],
 )
 def test_an_unreadable_bundle_says_why_and_is_never_passed(show, bundle, graded, file, content, why):
     broken = bundle("broken", graded("passed"))

@@ -3,9 +3,10 @@
 // No folder has a slash in its name, so no trial can take this address.
 const OVERVIEW = "/summary";
 
-const block = (id) => JSON.parse(document.getElementById(id).textContent);
+const lines = (id) => document.getElementById(id).textContent.trimEnd().split("\n");
+const block = (id) => lines(id).map((line) => JSON.parse(line));
 const address = (name) => `#${name === OVERVIEW ? name : encodeURIComponent(name)}`;
-const run = block("run");
+const [run] = block("run");
 const trials = run.scenarios.flatMap((scenario) => scenario.trials);
 const verdicts = Object.keys(run.counts).filter((verdict) => run.counts[verdict]);
 
@@ -86,8 +87,10 @@ function route() {
   const name = named() || mostTelling(trials);
   const main = html("main");
   document.querySelector("main").replaceWith(main);
-  if (trials.some(({ bundle }) => bundle === name)) showTrial(main, name, block(`trial/${name}`));
-  else if (name === OVERVIEW) showOverview(main);
+  if (trials.some(({ bundle }) => bundle === name)) {
+    const values = block(`trial/${name}`);
+    showTrial(main, name, { ...values.pop(), calls: values });
+  } else if (name === OVERVIEW) showOverview(main);
   else main.append(html("p", { class: "notice" }, `This report has no trial named ${name}.`));
 
   document.querySelector("[aria-current]")?.removeAttribute("aria-current");
