@@ -17,6 +17,11 @@ def interleaved(measures: Mapping[K, Callable[[], T]], rounds: int) -> dict[K, l
     return taken
 
 
+def ratio(these: Sequence[float], those: Sequence[float]) -> float:
+    """The median of each round's own ratio, since a shared machine's speed drifts from round to round."""
+    return median(this / that for this, that in zip(these, those, strict=True))
+
+
 def spread(values: Sequence[float], digits: int = 0) -> str:
     """The median, and half the range as a share of it."""
     middle = median(values)

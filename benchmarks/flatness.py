@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks import load
-from benchmarks.figures import interleaved, spread, table, target
+from benchmarks.figures import interleaved, ratio, spread, table, target
 from benchmarks.rig import CONTRACT, WITH_DEADLINE, Rig
 from sealing.records import Row
 from tests.harness.sidecar import Door
@@ -26,22 +26,20 @@ def compare(rig: Rig) -> None:
     empty = rig.connect(databases[BASE])
 
     def rate(name: str) -> float:
-        done = load.wrk([door.address("refund") for door in doors[name]])
+        done = load.wrk([door.address("refund") for door in doors[name]], seconds=1)
         load.drain(rig)
         empty.execute("TRUNCATE worlddoor.action_log")
         return done.rate
 
     measures: dict[str, Callable[[], float]] = {name: partial(rate, name) for name in doors}
     interleaved(measures, rounds=1)  # to warm up
-    rates = interleaved(measures, rounds=7)
+    rates = interleaved(measures, rounds=31)
     table(["GET at 32 connections", "calls a second"], ([name, spread(taken)] for name, taken in rates.items()))
     ends = interleaved({name: partial(_close_and_read, doors[name][0]) for name in (BASE, LONG_LOG)}, rounds=31)
     table(["closing and reading a trial of 100 calls", "median ms"], ([k, f"{median(v):.1f}"] for k, v in ends.items()))
     for name in list(rates)[1:]:
-        target(f"cost of a call with {name}, times the base", median(rates[BASE]) / median(rates[name]), under=1.2)
-    target(
-        f"closing and reading with {LONG_LOG}, times the base", median(ends[LONG_LOG]) / median(ends[BASE]), under=1.2
-    )
+        target(f"cost of a call with {name}, times the base", ratio(rates[BASE], rates[name]), under=1.2)
+    target(f"closing and reading with {LONG_LOG}, times the base", ratio(ends[LONG_LOG], ends[BASE]), under=1.2)
 
 
 def _contract(rig: Rig, routes: int) -> Path:

@@ -5,48 +5,67 @@ import sys
 from functools import partial
 from itertools import product
 from pathlib import Path
-from statistics import median
 
 from benchmarks import load
-from benchmarks.figures import interleaved, spread, table, target
+from benchmarks.figures import interleaved, ratio, spread, table, target
 from benchmarks.rig import HERE, Rig
+from tests.harness.sidecar import Door
 
 MITMPROXY = "mitmproxy==11.0.2"
 METHODS, CONNECTIONS = ("GET", "POST"), (1, 32, 256)
 
 
 def compare(rig: Rig) -> None:
-    others = {
-        "direct": rig.world,
-        "nginx": rig.nginx(rig.world),
-        "mitmproxy": _mitmproxy(rig),
-        "textbook": rig.uvicorn("benchmarks.textbook:app", {"DATABASE": rig.new_database(), "WORLD": rig.world}),
+    door = rig.door(rig.sidecar())
+    textbook = rig.uvicorn("benchmarks.textbook:app", {"DATABASE": rig.new_database(), "WORLD": rig.world})
+    # The door runs between the two that it is held against.
+    builds = {
+        "direct": partial(_plain, rig, rig.world),
+        "nginx": partial(_plain, rig, rig.nginx(rig.world)),
+        "mitmproxy": partial(_plain, rig, _mitmproxy(rig)),
+        "worlddoor": partial(load.through, rig, door),
+        "textbook": partial(_plain, rig, textbook),
     }
-    builds = {name: partial(_plain, rig, url) for name, url in others.items()}
-    builds["worlddoor"] = partial(load.through, rig, rig.door(rig.sidecar()))
     for build in builds.values():
         build("GET", 32)  # to warm up
     cells = product(METHODS, CONNECTIONS, builds)
-    taken = interleaved({(name, method, n): partial(builds[name], method, n) for method, n, name in cells}, rounds=5)
+    taken = interleaved({(name, method, n): partial(builds[name], method, n) for method, n, name in cells}, rounds=9)
     rates = {cell: [done.rate for done in rounds] for cell, rounds in taken.items()}
-    latency = {cell: median(done.median_ms for done in rounds) for cell, rounds in taken.items()}
+    latency = {cell: [done.median_ms for done in rounds] for cell, rounds in taken.items()}
 
     for method in METHODS:
         table(
-            [f"{method}, calls a second", *(f"{n} connections" for n in CONNECTIONS), "median ms at 1"],
+            [f"{method}, calls a second", *(f"at {n}" for n in CONNECTIONS), "median ms at 1"],
             (
-                [name, *(spread(rates[name, method, n]) for n in CONNECTIONS), f"{latency[name, method, 1]:.2f}"]
+                [name, *(spread(rates[name, method, n]) for n in CONNECTIONS), spread(latency[name, method, 1], 2)]
                 for name in builds
             ),
         )
     for method in METHODS:
-        at_32 = {name: median(rates[name, method, 32]) for name in builds}
-        own, at_256 = at_32["worlddoor"], median(rates["worlddoor", method, 256])
-        target(f"{method} at 32, times mitmproxy", own / at_32["mitmproxy"], at_least=4)
-        target(f"{method} at 32, times the textbook build", own / at_32["textbook"], at_least=5)
-        target(f"{method} at 256, times its own at 32", at_256 / own, at_least=0.85)
-        slower = latency["worlddoor", method, 1] / latency["mitmproxy", method, 1]
+        own = rates["worlddoor", method, 32]
+        target(f"{method} at 32, times mitmproxy", ratio(own, rates["mitmproxy", method, 32]), at_least=4)
+        target(f"{method} at 32, times the textbook build", ratio(own, rates["textbook", method, 32]), at_least=5)
+        target(f"{method} at 256, times its own at 32", ratio(rates["worlddoor", method, 256], own), at_least=0.85)
+        slower = ratio(latency["worlddoor", method, 1], latency["mitmproxy", method, 1])
         target(f"{method} latency at 1, times mitmproxy's", slower, under=1)
+    _where_the_time_goes(rig, door)
+
+
+def _where_the_time_goes(rig: Rig, door: Door) -> None:
+    """Means at one connection. The sidecar's own metrics give its waits for commits and for the world."""
+
+    def waits() -> list[float]:
+        metrics = door.sidecar.metrics()
+        return [metrics[f"worlddoor_{name}_seconds_sum"] for name in ("commit", "world")]
+
+    before, done = waits(), load.through(rig, door, "GET", 1, seconds=10)
+    commits, world = ((now - then) / done.calls for now, then in zip(waits(), before, strict=True))
+    parts = (1 / done.rate, commits, world, 1 / done.rate - commits - world)
+    print()
+    table(
+        ["one GET, mean ms", "in all", "two commits", "sending to the world, and its answer", "the rest"],
+        [["worlddoor", *(f"{seconds * 1000:.2f}" for seconds in parts)]],
+    )
 
 
 def _plain(rig: Rig, url: str, method: str, connections: int) -> load.Round:

@@ -7,12 +7,15 @@ import signal
 import socket
 import subprocess
 import tempfile
+from collections import Counter
 from contextlib import suppress
 from http.client import HTTPResponse
 from pathlib import Path
 
 import httpx
+from prometheus_client.parser import text_string_to_metric_families
 
+from sealing import home
 from tests.harness.commands import WORLDDOOR
 from worlddoor import Client
 
@@ -56,6 +59,12 @@ class Sidecar:
     def output(self):
         """Its standard error so far."""
         return Path(self._log.name).read_text()
+
+    def metrics(self):
+        """Each sample's value, by its name and its labels' values."""
+        text = HTTP.get(f"{self.control_url}/metrics", headers={"Authorization": f"Bearer {home.control_token()}"}).text
+        samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
+        return Counter({" ".join([sample.name, *sample.labels.values()]): sample.value for sample in samples})
 
 
 class Door:

@@ -15,9 +15,7 @@ import httpx
 import psutil
 import psycopg
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
-from sealing import home
 from tests.conftest import CONTRACT
 from tests.harness.commands import eventually
 from tests.harness.sidecar import HTTP, Door, Sidecar
@@ -79,12 +77,6 @@ def _only(child, of):
 
 def _call(url, door, caller, method, target):
     return HTTP.request(method, url + httpx.URL(door.address(caller)).path + target, headers=ONCE)
-
-
-def _metrics(sidecar):
-    text = HTTP.get(f"{sidecar.control_url}/metrics", headers={"Authorization": f"Bearer {home.control_token()}"}).text
-    samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
-    return Counter({" ".join([sample.name, *sample.labels.values()]): sample.value for sample in samples})
 
 
 def _codes(trial):
@@ -149,7 +141,7 @@ def test_a_replica_with_another_secret_spoils_the_trial_whose_channel_it_refuses
 
 def test_metrics_add_up_over_the_processes_whichever_is_asked(replicas, world):
     sidecar = replicas[1]
-    door, before = Door(sidecar, world.url), _metrics(sidecar)
+    door, before = Door(sidecar, world.url), sidecar.metrics()
     door.start()
 
     for child in _children(sidecar):
@@ -158,7 +150,7 @@ def test_metrics_add_up_over_the_processes_whichever_is_asked(replicas, world):
             assert _call(sidecar.url, door, "order_lookup", "POST", "/orders/cancel").status_code == 403
 
     for _ in range(4):
-        added = _metrics(sidecar) - before
+        added = sidecar.metrics() - before
         assert {name: count for name, count in added.items() if name.split()[0].endswith("_total")} == {
             "worlddoor_calls_total committed": 2,
             "worlddoor_calls_total refused": 2,
@@ -169,12 +161,12 @@ def test_metrics_add_up_over_the_processes_whichever_is_asked(replicas, world):
 
 def test_a_process_that_dies_is_replaced_and_spoils_no_later_trial(replicas, database, world):
     sidecar = replicas[1]
-    before, victim = _metrics(sidecar), _children(sidecar)[0]
+    before, victim = sidecar.metrics(), _children(sidecar)[0]
 
     victim.kill()
     eventually(lambda: len(children := _children(sidecar)) == 2 and victim not in children)
 
-    assert not before - _metrics(sidecar), "a counter went down"
+    assert not before - sidecar.metrics(), "a counter went down"
     door = Door(sidecar, world.url)
     door.start()
     assert door.call("agent", "GET", "/orders/1").status_code == 200
