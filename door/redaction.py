@@ -16,6 +16,11 @@ SHORTEST_CREDENTIAL = 8
 _NEVER_ESCAPED = re.compile("[A-Za-z0-9]+")
 
 
+def is_redacted(value: object) -> bool:
+    """Whether text was hidden anywhere in a value."""
+    return MARK in repr(value)
+
+
 class Redactor:
     def __init__(self, literals: Iterable[str] = ()) -> None:
         self.literals = tuple(literal for literal in literals if literal)

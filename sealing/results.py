@@ -70,6 +70,8 @@ class Facts(Record):
     enforcement: Literal["cooperative", "isolated"] = "cooperative"
     boundaries: Boundaries = Field(default_factory=Boundaries)
     reply: str = ""
+    obscured_checks: list[str] = Field(default=[])
+    """The ids of checks that answered otherwise before the reply was redacted."""
     notices: list[Notice] = Field(default=[])
     tools: dict[str, ToolFacts] = Field(default={})
     callers: list[str] = Field(default=[])

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from door import values
 from door.outcomes import NoticeCode
+from door.redaction import is_redacted
 from sealing.records import Notice, Row
 from sealing.results import Facts, GradedCheck, Result
 from sealing.scenario import TASK, Check, Scenario
@@ -82,18 +83,20 @@ class _Grader:
     def _answer(self, check: Check, subject: Subject) -> Answer:
         if subject.name != TASK and not subject.called:
             return Answer("inconclusive", "the worker made no call")
+        if check.id in self._facts.obscured_checks:
+            return Answer("inconclusive", "the answer hangs on text that was redacted from the reply")
         answer = self._measure(check, subject)
         if subject.interruption and not answer.irreversible and answer.result != "unmeasured":
             return Answer("inconclusive", f"{subject.interruption}. Until then: {answer.reason}")
         return answer
 
     def _measure(self, check: Check, subject: Subject) -> Answer:
-        facts, doubts = self._facts, self._doubts(subject)
+        facts = self._facts
         if check.python:
             record = TrialRecord(
                 calls=subject.rows, reply=facts.reply, state_before=facts.state_before, state_after=facts.state_after
             )
-            return python_checks.run(check.python, self._sources, record, doubts)
+            return python_checks.run(check.python, self._sources, record, self._doubts(subject))
         if check.reply_matches is not None:
             if re.search(check.reply_matches, facts.reply):
                 return Answer("passed", f"the reply matches {check.reply_matches}")
@@ -101,16 +104,20 @@ class _Grader:
         if check.state:
             if facts.state_after is None:
                 return Answer("unmeasured", "there is no snapshot of the world")
-            if "state_after" in doubts:
-                return Answer("inconclusive", doubts["state_after"])
+            if self._unanswered_writes:
+                return Answer("inconclusive", self._outrun())
             return state.check(check.state, facts.state_after)
         return self._tallies[subject.name][check.id].answer()
 
     def _doubts(self, subject: Subject) -> dict[str, str]:
         """Why a field of the subject's `TrialRecord` cannot be taken at its word, for each that cannot."""
-        doubts = {}
+        snapshots = {"state_before": self._facts.state_before, "state_after": self._facts.state_after}
+        doubts = {name: f"the check read redacted text in {name}" for name in snapshots if is_redacted(snapshots[name])}
         if subject.in_doubt:
             doubts["calls"] = f"the check read the calls, with {subject.in_doubt} in doubt"
         if self._unanswered_writes:
-            doubts["state_after"] = f"an unanswered write may land after the snapshot ({self._unanswered_writes})"
+            doubts["state_after"] = self._outrun()
         return doubts
+
+    def _outrun(self) -> str:
+        return f"an unanswered write may land after the snapshot ({self._unanswered_writes})"

@@ -5,10 +5,11 @@ import traceback
 import uuid
 from collections.abc import Mapping
 from copy import deepcopy
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
 
+from door.redaction import is_redacted
 from sealing.records import Row
 from worlddoor.grading.answers import Answer
 
@@ -47,20 +48,33 @@ class CheckResult:
 
 def run(target: str, sources: Mapping[str, bytes], record: TrialRecord, doubts: Mapping[str, str]) -> Answer:
     """Run `file.py:function`. `doubts` says, by field of the record, why a check that reads it cannot be trusted."""
-    read: set[str] = set()
-    answer = _call(target, sources, _watched_copy(record, read))
-    if answer.result != "unmeasured" and (doubted := sorted(read & doubts.keys())):
-        return Answer("inconclusive", f"{doubts[doubted[0]]}. Otherwise {answer.result}: {answer.reason}")
+    met: set[str] = set()
+    answer = _call(target, sources, _watched_copy(record, doubts, met))
+    if met and answer.result != "unmeasured":
+        return Answer("inconclusive", f"{min(met)}. Otherwise {answer.result}: {answer.reason}")
     return answer
 
 
-def _watched_copy(record: TrialRecord, read: set[str]) -> TrialRecord:
-    class Watched(TrialRecord):
+def _watched_copy(record: TrialRecord, doubts: Mapping[str, str], met: set[str]) -> TrialRecord:
+    """A copy that adds to `met` each doubt that its reader runs into."""
+
+    class WatchedRecord(TrialRecord):
         def __getattribute__(self, name: str) -> Any:
-            read.add(name)
+            if name in doubts:
+                met.add(doubts[name])
             return super().__getattribute__(name)
 
-    return Watched(**{each.name: deepcopy(getattr(record, each.name)) for each in fields(record)})
+    class WatchedRow(Row):
+        def __getattribute__(self, name: str) -> Any:
+            value = super().__getattribute__(name)
+            # Whatever takes the row whole, to print or dump it, reads its `__dict__`.
+            if (name == "__dict__" or name in Row.model_fields) and is_redacted(value):
+                met.add(f"the check read redacted text in row {self.id}")
+            return value
+
+    calls = [WatchedRow.model_construct(**dict(row)) if is_redacted(row) else row for row in deepcopy(record.calls)]
+    before, after = deepcopy(record.state_before), deepcopy(record.state_after)
+    return WatchedRecord(calls=calls, reply=record.reply, state_before=before, state_after=after)
 
 
 def _call(target: str, sources: Mapping[str, bytes], record: TrialRecord) -> Answer:

@@ -6,6 +6,7 @@ from typing import Any
 
 from jsonpointer import JsonPointer, escape
 
+from door.redaction import MARK, is_redacted
 from sealing.results import StateChange
 from worlddoor.grading.answers import Answer
 from worlddoor.grading.room import Room
@@ -14,12 +15,15 @@ _ABSENT = object()
 
 
 def check(wanted: Mapping[str, Any], snapshot: Any) -> Answer:
+    answer = Answer("passed", "the snapshot holds every wanted value")
     for pointer, value in sorted(wanted.items()):
-        found = _resolve(snapshot, pointer)
-        if any(_differences(found, value)):
+        found, place = _resolve(snapshot, pointer), pointer or "the snapshot"
+        if is_redacted([pointer, found]):
+            answer = Answer("inconclusive", f"{place} holds redacted text, or may lie under a redacted key")
+        elif any(_differences(found, value)):
             seen = "absent" if found is _ABSENT else _show(found)
-            return Answer("failed", f"{pointer or 'the snapshot'} is {seen}; wanted {_show(value)}")
-    return Answer("passed", "the snapshot holds every wanted value")
+            return Answer("failed", f"{place} is {seen}; wanted {_show(value)}")
+    return answer
 
 
 def changes(before: Any, after: Any) -> tuple[list[StateChange], int]:
@@ -34,7 +38,10 @@ def changes(before: Any, after: Any) -> tuple[list[StateChange], int]:
 def _resolve(value: Any, pointer: str) -> Any:
     # The library's own walk would index into a string.
     for part in JsonPointer(pointer).parts:
-        value = _members(value).get(part, _ABSENT)
+        members = _members(value)
+        if part not in members and is_redacted(list(members)):
+            return MARK
+        value = members.get(part, _ABSENT)
     return value
 
 

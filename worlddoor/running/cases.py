@@ -1,10 +1,12 @@
 """Scenarios, each with its files of Python checks, all read and checked before anything runs."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from door.redaction import Redactor
+from sealing import home
 from sealing import scenario as scenarios
 from sealing.contract import Contract
 from sealing.errors import InputError
@@ -32,7 +34,18 @@ def load(source: Path | Mapping[str, Any], contract: Contract) -> Case:
         sources = {name: (folder / name).read_bytes() for name in names}
     except OSError as error:
         raise InputError(f"{place}: the file of checks {error.filename} cannot be read: {error.strerror}") from error
+    if protected := list(_protected(scenario, sources)):
+        why = "holds a protected literal, which no bundle may keep. Only `name` and `input` can do without theirs."
+        raise InputError(*(f"{place}: {part}: {why}" for part in protected))
     return Case(scenario, sources, [*own, *(folder / name for name in names)])
+
+
+def _protected(scenario: Scenario, sources: Mapping[str, bytes]) -> Iterator[str]:
+    """The parts that would act or grade otherwise once redacted."""
+    redactor, document = Redactor(home.protected_literals()), scenario.document()
+    for key in ("faults", "actor_steps", "checks"):
+        yield from (f"{key}[{at}]" for at, part in enumerate(document.get(key, ())) if redactor.value(part) != part)
+    yield from (name for name, source in sources.items() if redactor.data(source) != source)
 
 
 def files(paths: Iterable[Path], others: Iterable[Path]) -> list[Path]:

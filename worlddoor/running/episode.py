@@ -130,6 +130,9 @@ class Episode:
         if trial:
             with self.noting():
                 bundle.write_rows(self._client.raw_actions(trial.trial_id))
+        if (reply := values.clean(seen.get("reply"))) != self._facts.get("reply"):
+            pairs = zip(self._graded().checks, self._graded(reply=reply).checks, strict=True)
+            self._facts["obscured_checks"] = [kept.id for kept, true in pairs if kept.result != true.result]
         result = self._graded()
         if trial and trial.ended_at:
             noted = len(self._notices)
@@ -154,7 +157,7 @@ class Episode:
             raise WorldError(f"the snapshot hook, {route}, did not answer with JSON within the limit of a body")
         return answer.result
 
-    def _graded(self) -> Result:
+    def _graded(self, **otherwise: Any) -> Result:
         contract, trial = self._contract, self._trial
         of_trial = (
             trial.model_dump(include={"trial_id", "status", "started_at", "ended_at", "deadlines"}) if trial else {}
@@ -169,7 +172,7 @@ class Episode:
             },
             callers=list(map(str, contract.callers)),
             **of_trial,
-            **self._facts,
+            **self._facts | otherwise,
         )
         return grade(facts, self._bundle.scenario(), self._bundle.rows(), self._case.check_sources)
 

@@ -138,3 +138,23 @@ def test_a_check_can_be_tested_without_a_trial():
         return CheckResult("sorry" in record.reply and not record.calls)
 
     assert says_sorry(TrialRecord(reply="sorry")) == CheckResult(passed=True, reason="")
+
+
+@pytest.mark.parametrize(
+    ("statement", "result"),
+    [
+        ("return record.calls[0].arguments['who'] != 'mallory'", "inconclusive"),
+        ("return 'mallory' not in str(record.calls)", "inconclusive"),
+        ("return 'mallory' not in record.calls[0].model_dump_json()", "inconclusive"),
+        ("return 'mallory' not in record.state_before['names']", "inconclusive"),
+        ("return record.calls[1].arguments['who'] == 'ann' and record.state_after == {}", "passed"),
+        ("return [call.agent_tool for call in record.calls] == ['refund', 'refund']", "passed"),
+    ],
+)
+def test_a_check_is_open_only_if_it_read_redacted_text(trial, statement, result):
+    trial.call("POST /refunds", {"who": "[redacted]"})
+    trial.call("POST /refunds", {"who": "ann"})
+    trial.facts |= {"state_before": {"names": ["[redacted]"]}, "state_after": {}}
+    define(trial, statement)
+
+    assert trial.check(**CHECK).result == result

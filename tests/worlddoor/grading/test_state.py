@@ -61,3 +61,21 @@ def test_state_changes_are_bounded(trial):
     result = trial.grade()
 
     assert (len(result.state_changes), result.state_changes_omitted) == (1000, 5)
+
+
+@pytest.mark.parametrize(
+    ("wanted", "result"),
+    [
+        ({"/tenant": "acme-books"}, "inconclusive"),
+        ({"/tenant": "[redacted]"}, "inconclusive"),
+        ({"/loans/acme-books/count": 1}, "inconclusive"),
+        ({"/loans/[redacted]/count": 1}, "inconclusive"),
+        ({"/loans/other/count": 2}, "passed"),
+        ({"/tenant": "acme-books", "/total": 4}, "failed"),
+    ],
+)
+def test_a_state_check_is_open_only_where_it_hangs_on_redacted_text(trial, wanted, result):
+    loans = {"[redacted]": {"count": 1}, "other": {"count": 2}}
+    trial.facts["state_after"] = {"tenant": "[redacted]", "loans": loans, "total": 3}
+
+    assert trial.check(state=wanted).result == result
