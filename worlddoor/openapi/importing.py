@@ -1,6 +1,7 @@
 """Makes a contract with one tool for each operation."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -48,7 +49,7 @@ def import_contract(path: Path, *, include: Sequence[str] = (), exclude: Sequenc
         tools.append(_draft(document, names[operation], route, operation.details))
     if not tools:
         raise InputError(f"{path}: no operation can be a tool", *(f"{path}: {line}" for line in skipped))
-    name = "_".join(re.findall(r"\w+", document.title.lower()))[:MAX_LENGTH] or "api"
+    name = "_".join(re.findall(r"\w+", unicodedata.normalize("NFC", document.title).lower()))[:MAX_LENGTH] or "api"
     return Imported(contract_text(name, document.base_path, tools, skipped), len(tools), document.base_path, skipped)
 
 

@@ -41,10 +41,11 @@ def test_every_operation_of_a_published_document_seals_and_resolves_to_its_own_t
     assert audit(contract, published) == []
 
 
-def test_a_contract_has_a_block_for_each_tool_and_a_line_for_each_argument(document):
+@pytest.mark.parametrize("title", ["Caf\u00e9 Shop", "Cafe\u0301 Shop"])
+def test_a_contract_has_a_block_for_each_tool_and_a_line_for_each_argument(document, title):
     parameter = {"name": "id", "in": "path", "description": "Its\n number.", "schema": {"type": "integer"}}
     get = {"operationId": "getOrder", "summary": "Get an order", "description": "Any.", "parameters": [parameter]}
-    path = document({"/orders/{id}": {"get": get}}, info={"title": "Café Shop"}, servers=[{"url": "/v1"}])
+    path = document({"/orders/{id}": {"get": get}}, info={"title": title}, servers=[{"url": "/v1"}])
 
     assert import_contract(path).text.splitlines() == [
         "# Imported from OpenAPI: end --world with the base path /v1.",
