@@ -22,7 +22,7 @@ from tests.harness.sidecar import HTTP, Door, Sidecar
 from tests.harness.world import World
 
 NGINX = shutil.which("nginx", path=f"{os.defpath}:/usr/sbin:{os.environ['PATH']}")
-# A connection for each call, so that every process of a sidecar gets its turn.
+# A connection for each call, so that every process of a sidecar gets its turn, and none is kept to a stopped one.
 ONCE = {"Connection": "close"}
 
 
@@ -69,6 +69,7 @@ def _only(child, of):
     for process in others:
         process.suspend()
     try:
+        eventually(lambda: all(process.status() == psutil.STATUS_STOPPED for process in others))
         yield
     finally:
         for process in others:
@@ -84,7 +85,7 @@ def _codes(trial):
 
 
 def test_sidecars_that_start_and_migrate_at_once_share_one_standing_trial(replicas, bare_world):
-    assert [HTTP.get(f"{sidecar.url}/orders/1").status_code for sidecar in replicas] == [200, 200]
+    assert [HTTP.get(f"{sidecar.url}/orders/1", headers=ONCE).status_code for sidecar in replicas] == [200, 200]
 
     [standing] = replicas[0].client.list_trials(world="default")
     assert standing.status == "open"
@@ -129,7 +130,7 @@ def test_a_replica_with_another_secret_spoils_the_trial_whose_channel_it_refuses
     stranger = serve(CONTRACT, env=database | {"WORLDDOOR_SECRET": secrets.token_hex(32)})
     door = Door(replicas[0], world.url)
     door.start()
-    HTTP.get(f"{replicas[1].url}/w/wrong/orders/1")
+    HTTP.get(f"{replicas[1].url}/w/wrong/orders/1", headers=ONCE)
     assert _codes(door.close()) == []
 
     door.start()
@@ -169,7 +170,7 @@ def test_a_process_that_dies_is_replaced_and_spoils_no_later_trial(replicas, dat
     assert not before - sidecar.metrics(), "a counter went down"
     door = Door(sidecar, world.url)
     door.start()
-    assert door.call("agent", "GET", "/orders/1").status_code == 200
+    assert _call(sidecar.url, door, "agent", "GET", "/orders/1").status_code == 200
     assert _codes(door.close()) == []
     eventually(lambda: _processes(database) == 3)
 
