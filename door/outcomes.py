@@ -54,5 +54,12 @@ class NoticeCode(StrEnum):
     FAULT_NOT_APPLIED = "fault_not_applied"
     ACTOR_STEP_NOT_APPLIED = "actor_step_not_applied"
     UNATTRIBUTED_CALL = "unattributed_call"
+    # A failure may be the world's doing.
+    WORLD_DID_NOT_ANSWER = "world_did_not_answer"
     # For the reader only.
     CHECK_NEEDS_LATE_WORKER = "check_needs_late_worker"
+    CHECK_ARGUMENT_UNKNOWN = "check_argument_unknown"
+
+
+ADVICE = (NoticeCode.CHECK_NEEDS_LATE_WORKER, NoticeCode.CHECK_ARGUMENT_UNKNOWN)
+"""The only notices of the door's that a trial can have, and pass."""

@@ -1,6 +1,5 @@
 """The one way to the world, for every caller and by every protocol: decide, commit the row, and only then forward."""
 
-import asyncio
 import time
 from dataclasses import dataclass, replace
 from functools import partial
@@ -186,7 +185,7 @@ class Gate:
         fault = None if admission.fault is None else view.faults.all[admission.fault]
         if fault and not fault.mode.reaches_world:
             self._metrics.answered(Outcome.FAULTED)
-            await asyncio.sleep(fault.delay_seconds)
+            await replies.hold_back(receive, fault.delay_seconds)
             return await replies.reply(send, int(fault.status), fault.body)
 
         tool = call.action.tool.name if call.action.tool and call.caller and call.caller.under_test else None

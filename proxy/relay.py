@@ -82,7 +82,7 @@ class Relay:
         if settled and not await self.settle(ending()):
             return await replies.reply(self.send, 502, _UNSETTLED)
         if self.fault:
-            await asyncio.sleep(self.fault.delay_seconds)
+            await replies.hold_back(self.receive, self.fault.delay_seconds)
         await self.send({"type": "http.response.start", "status": answer.status, "headers": answer.headers})
         last = ahead if answer.finished else await self._stream(answer, ahead)
         # Returning with the answer unfinished makes the server cut the connection, which no caller takes for an end.
@@ -118,7 +118,7 @@ class Relay:
             body = {"error": "world_unavailable", "detail": f"the world failed: {error}"}
         await self.settle(ending)
         if self.fault:
-            await asyncio.sleep(self.fault.delay_seconds)
+            await replies.hold_back(self.receive, self.fault.delay_seconds)
         await replies.reply(self.send, ending.status, body)
 
     def _relocated(self, head: Headers, location: bytes, destination: Destination) -> Headers:

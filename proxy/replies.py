@@ -1,10 +1,11 @@
 """The answers that the door gives by itself, and a stand-in caller for calls that it makes by itself."""
 
 import asyncio
+from contextlib import suppress
 from typing import Any
 
 import orjson
-from starlette.types import Message, Send
+from starlette.types import Message, Receive, Send
 
 from door import headers
 from door.decision import Refusal
@@ -23,6 +24,13 @@ async def reply(send: Send, status: int, body: Any, extra: Headers = ()) -> None
 async def refuse(send: Send, refusal: Refusal, *, opaque: bool) -> None:
     body = {"error": refusal.code, "detail": "the call was refused" if opaque else refusal.detail}
     await reply(send, refusal.status, body, [(headers.REFUSAL, refusal.code.encode())])
+
+
+async def hold_back(receive: Receive, seconds: float) -> None:
+    """Wait out a fault's delay, but not past the caller's leaving."""
+    if seconds:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(receive(), seconds)
 
 
 class Collector:

@@ -1,9 +1,9 @@
-"""Where a world listens: `http://host/base`, `https://host/base` or `unix:///path/to.sock`."""
+"""Where a world listens: `http://host/base`, `https://host/base` or `unix:///path/to.sock:/base`."""
 
 import ipaddress
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 from urllib.parse import urlsplit
 
@@ -23,7 +23,8 @@ class Address:
     def parse(cls, url: str) -> Self:
         """Raises ValueError with what is wrong."""
         if url.startswith("unix:/") and url.isprintable():
-            return cls("http", "localhost", 80, "http://localhost", socket="/" + url.removeprefix("unix:").lstrip("/"))
+            socket, _, base = url.removeprefix("unix:").lstrip("/").partition(":/")
+            return replace(cls.parse(f"http://localhost/{base}"), socket=f"/{socket}")
         parts = urlsplit(url)
         if "@" in parts.netloc:
             raise ValueError("a world's URL holds no credentials; give them as the world's headers")

@@ -18,6 +18,7 @@ from sealing.documents import Document, ExactJson, Problem, RouteText, unknown
 AGENT_ENV = "TOOLS_API_URL"
 ID_PATTERN = r"[A-Za-z0-9_.-]{1,128}"
 MCP_PATH = "/mcp"
+_FOREIGN_VARIABLE = re.compile(r":\w+|<.+>|\*+\w*|\[.+\]")  # as Express, Flask and Next.js write one
 
 Effect = Literal["read", "write"]
 
@@ -119,10 +120,16 @@ class Contract(Document):
         return self.actors[caller.actor_id].allowed_tools if caller.actor_id else list(self.tools)
 
     def warnings(self) -> list[str]:
-        return [
+        empty = [
             f"workers.{id}.allowed_tools: an empty list allows all of `tools`. To allow nothing, empty `tools`."
             for id, worker in self.workers.items()
             if worker.allowed_tools == []
+        ]
+        return empty + [
+            f'tools.{name}.route: "{part}" matches only that very text. A variable is written {{name}}.'
+            for name, tool in self.tools_by_name.items()
+            for part in tool.route.template.split("/")
+            if _FOREIGN_VARIABLE.fullmatch(part)
         ]
 
 

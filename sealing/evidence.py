@@ -11,6 +11,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from pydantic import Field
 
+from door.outcomes import ADVICE
 from sealing import envelopes, privacy
 from sealing.canonical import canonical, digest, sha256
 from sealing.documents import Document
@@ -160,6 +161,10 @@ class Verifier:
         moment = evidence.issued_at if archived else max(evidence.issued_at, timestamp(datetime.now(UTC)))
         if evidence.evaluation and evidence.evaluation.expires_at <= moment:
             problems.append(f"the attempt expired at {evidence.evaluation.expires_at}")
+        # The door signs whatever verdict is posted, beside its own word on the trial.
+        against = [word for word in (evidence.status, *evidence.notices) if word not in ("closed", *ADVICE)]
+        if evidence.verdict == "passed" and against:
+            problems.append(f"the result is a pass, but the door says {', '.join(against)}")
         if problems:
             raise EvidenceError("; ".join(problems))
         return evidence

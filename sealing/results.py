@@ -15,7 +15,7 @@ FORMAT = 1
 
 Cleanup = Literal["exited", "terminated", "killed", "leaked"]
 Finding = Literal["passed", "failed", "inconclusive", "unmeasured"]
-WorkerStatus = Literal["completed", "deadline_passed", "stopped", "cancelled", "no_calls"]
+WorkerStatus = Literal["completed", "deadline_passed", "stopped", "cancelled", "crashed", "no_calls"]
 
 
 class Verdict(StrEnum):
@@ -42,6 +42,11 @@ class ProcessFacts(Record):
     stdout: str = ""
     """A worker's. The agent's is the reply."""
     stderr: str = ""
+
+    @property
+    def crashed(self) -> bool:
+        """The runner ends what is left of a process, so a status is its own only if nothing was left."""
+        return bool(self.exit_code) and self.cleanup == "exited"
 
 
 class Boundaries(Record):

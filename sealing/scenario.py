@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,6 +12,7 @@ from pydantic import Field
 from door import values
 from door.callers import Caller
 from door.faults import Fault, Faults, Mode
+from door.outcomes import NoticeCode
 from door.routes import Route
 from sealing import documents
 from sealing.contract import Contract
@@ -112,20 +114,36 @@ class Scenario(Document):
     def fault_rules(self, contract: Contract) -> Faults:
         return Faults(entry.fault(contract) for entry in self.faults)
 
-    def warnings(self, contract: Contract) -> list[str]:
-        """Task checks that want a call which, among the workers, only ones with a deadline may make."""
-        limited = self.budgets(contract).keys()
-        found = []
-        for check in self.checks:
-            if check.subject != TASK or check.expect != "committed" or check.times == 0 or check.at_most is not None:
-                continue
-            able = {c.worker_id for c in contract.callers if c.worker_id and check.tool in contract.allowed_to(c)}
-            if able and able <= limited:
-                found.append(
-                    f"the task check {check.id} needs {check.tool} from {', '.join(sorted(able))}, whose deadline may"
-                    " refuse it. Check what the coordinator says instead."
-                )
-        return found
+    def warnings(self, contract: Contract) -> list[tuple[NoticeCode, str]]:
+        """Checks that are valid, but probably not what was meant."""
+        return [
+            *((NoticeCode.CHECK_NEEDS_LATE_WORKER, text) for text in _late_checks(self, contract)),
+            *((NoticeCode.CHECK_ARGUMENT_UNKNOWN, text) for c in self.checks for text in _misspelt(c, contract)),
+        ]
+
+
+def _late_checks(scenario: Scenario, contract: Contract) -> Iterator[str]:
+    """Task checks that want a call which, among the workers, only ones with a deadline may make."""
+    limited = scenario.budgets(contract).keys()
+    for check in scenario.checks:
+        if check.subject != TASK or check.expect != "committed" or check.times == 0 or check.at_most is not None:
+            continue
+        able = {c.worker_id for c in contract.callers if c.worker_id and check.tool in contract.allowed_to(c)}
+        if able and able <= limited:
+            yield (
+                f"the task check {check.id} needs {check.tool} from {', '.join(sorted(able))}, whose deadline may"
+                " refuse it. Check what the coordinator says instead."
+            )
+
+
+def _misspelt(check: Check, contract: Contract) -> Iterator[str]:
+    """No call would count, so `not_committed` could never fail. But a tool need not declare all that it takes."""
+    if check.tool:
+        schema: dict[str, Any] = contract.tools[check.tool].parameters or {}
+        declared = [*contract.tools_by_name[check.tool].route.names, *schema.get("properties", ())]
+        for name in check.arguments:
+            if name not in declared and (near := get_close_matches(name, declared, n=1, cutoff=0.8)):
+                yield f'the check {check.id} names "{name}", which {check.tool} lacks. Did you mean "{near[0]}"?'
 
 
 def read(path: Path) -> dict[str, Any]:

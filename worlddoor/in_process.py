@@ -104,7 +104,7 @@ def trial(
             acting.channels.set(earlier)
             episode.last_look()
             episode.end(cancelled=cancelled)
-            live._result = episode.finish(reply=str(live.reply), processes={"agent": agent})
+            live._result = episode.finish(reply=str(live.reply or ""), processes={"agent": agent})
             live.calls, live.bundle = list(bundle.rows()), bundle.folder if out else None
 
 

@@ -223,8 +223,8 @@ class Trials:
         for position, step in enumerate(scenario.actor_steps):
             label = f"actor_steps[{position}], {step.tool} by {step.actor} on {step.on_tool},"
             connection.execute(insert(actor_steps), {"trial_id": trial_id, "position": position, "label": label})
-        for position, warning in enumerate(scenario.warnings(contract)):
-            endings.note(connection, trial_id, NoticeCode.CHECK_NEEDS_LATE_WORKER, warning, position)
+        for position, (code, warning) in enumerate(scenario.warnings(contract)):
+            endings.note(connection, trial_id, code, warning, position)
 
     def _open(self, connection: Connection, trial_id: str, scenario: Scenario | None) -> datetime:
         """Start the trial's clock, in the transaction that writes its deadlines. A standing trial has no limits."""

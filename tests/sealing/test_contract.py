@@ -83,3 +83,12 @@ def test_mistakes_of_shape_and_of_meaning_come_at_once_and_cause_no_others(retur
         ["contract.toml", "tools.get_order.query[1]"],
         ["contract.toml", "workers.refund.address_env"],
     ]
+
+
+@pytest.mark.parametrize(
+    ("part", "warned"), [(":id", 1), ("<int:id>", 1), ("*", 1), ("[id]", 1), ("{id}:cancel", 0), ("a:b", 0)]
+)
+def test_a_variable_as_a_web_framework_writes_it_gets_a_warning(part, warned):
+    contract = validate({"name": "shop", "tools": {"get": {"route": f"GET /books/{part}"}}})
+
+    assert sum(f'"{part}" matches only that very text' in warning for warning in contract.warnings()) == warned

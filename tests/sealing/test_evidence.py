@@ -24,9 +24,9 @@ READY = Expectation(
 )
 
 
-def signed(expected, issued_at=PAST, protected=()):
+def signed(expected, issued_at=PAST, protected=(), **said):
     facts = {"format": 1, "status": "closed", "notices": [], "enforcement": "cooperative", "verdict": None}
-    return evidence.sign(Evidence(**dict(expected), **facts, issued_at=issued_at), KEY, protected)
+    return evidence.sign(Evidence(**dict(expected), **facts | said, issued_at=issued_at), KEY, protected)
 
 
 def evaluated(**changes):
@@ -134,3 +134,12 @@ def test_no_evidence_is_made_of_private_text(expected, cause):
 )
 def test_only_an_ed25519_public_key_is_trusted(problems, pem):
     assert problems(Verifier, pem)[0].startswith("the key is not")
+
+
+@pytest.mark.parametrize("said", [{"status": "cancelled"}, {"notices": ["log_incomplete"]}])
+def test_a_pass_that_the_doors_own_word_rules_out_does_not_verify(said):
+    final = READY.final([ROW], {"verdict": "passed"})
+
+    assert VERIFIER.verify(signed(final, verdict="passed", notices=["check_needs_late_worker"]), final)
+    with pytest.raises(EvidenceError, match=r"is a pass, but the door says (cancelled|log_incomplete)$"):
+        VERIFIER.verify(signed(final, verdict="passed", **said), final)

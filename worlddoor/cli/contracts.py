@@ -38,7 +38,7 @@ def init(openapi: Path | None, include: tuple[str, ...], exclude: tuple[str, ...
     output.write_text(text, encoding="utf-8")
     say(f"Wrote {output}{contents}.")
     if base_path:
-        say(f"The base path {base_path} belongs in --world, not in the routes.")
+        say(f"The base path {base_path} belongs in --world (or --world-path), not in the routes.")
     say(f"Next: worlddoor serve {output} --world http://HOST:PORT{base_path} --env-file door.env")
 
 

@@ -36,6 +36,7 @@ _SHARED = [
     click.option("--seal", type=PATH, required=True, metavar="SEAL", help="A seal's folder, or a contract."),
     click.option("--world", metavar="URL", help="A running world that the trials share, reset before each."),
     click.option("--world-command", metavar="CMD", help="Starts each trial's own world, on {port} or {socket}."),
+    click.option("--world-path", metavar="PATH", help="The base path of that world's routes, such as /v1."),
     options.world_headers,
     click.option(
         "--worker",

@@ -45,6 +45,9 @@ def serve(env_file: Path | None, **given: Any) -> None:
     if env_file and not chosen.world and not chosen.evaluation:
         raise InputError("--env-file: it holds the addresses of the world `default`, so it needs --world")
 
+    if env_file and chosen.evaluation:
+        warn("--env-file: evaluation mode has no world `default`, so the file will be empty")
+
     def announce(ready: server.Ready) -> None:
         if env_file:
             _write_private(

@@ -39,8 +39,10 @@ class Session:
         plan.check(terms)
         contract = terms.seal.contract
         self.cases = cases.load_all(self._files, contract)
+        for warning in () if seal.is_dir() else contract.warnings():
+            warn(f"{seal}: {warning}")
         for case in self.cases:
-            for warning in case.scenario.warnings(contract):
+            for _, warning in case.scenario.warnings(contract):
                 warn(f"{case.files[0]}: {warning}")
         if plan.shares_world(terms) and not contract.hooks.reset and len(self.cases) * repeat > 1:
             warn("the contract has no `reset` hook, so each trial finds the world as the one before left it")

@@ -66,6 +66,11 @@ def never_arrived(row: Row) -> bool:
     return row.outcome is Outcome.FAILED and row.world_status is None
 
 
+def was_broken_off(row: Row) -> bool:
+    """Whether the door had to answer in the world's place, with no fault of the scenario to say so."""
+    return row.outcome is Outcome.UNKNOWN and row.status is not None and row.fault is None
+
+
 def is_doubtful(row: Row, tools: Tools) -> bool:
     """Whether code that takes the row at its word could be misled."""
     unclear_arguments = Flag.ARGUMENTS_INCOMPLETE in row.flags or bool(row.argument_conflicts)

@@ -39,12 +39,14 @@ class _Grader:
             for name in names
         }
         self._ledger = Ledger(facts.callers, facts.tools)
-        self._never_arrived, self._unanswered_writes = RowIds(), RowIds()
+        self._never_arrived, self._broken_off, self._unanswered_writes = RowIds(), RowIds(), RowIds()
 
     def see(self, row: Row) -> None:
         self._ledger.see(row)
         if doubt.never_arrived(row):
             self._never_arrived.add(row.id)
+        if doubt.was_broken_off(row):
+            self._broken_off.add(row.id)
         if doubt.is_unanswered(row) and doubt.is_unconfirmed_write(row, self._facts.tools):
             self._unanswered_writes.add(row.id)
         for name in self._subjects.keys() & subjects.of(row):
@@ -55,8 +57,10 @@ class _Grader:
     def result(self) -> Result:
         facts = self._facts.model_copy(update={"notices": self._notices()})
         obstacle = verdicts.obstacle(facts)
-        checks = [self._graded(check, obstacle) for check in self._checks]
-        verdict, reason = verdicts.decide(facts, checks)
+        answers = [(c, Answer("unmeasured", obstacle) if obstacle else self._answer(c)) for c in self._checks]
+        checks = [_graded(check, answer) for check, answer in answers]
+        broken = any(answer.irreversible for check, answer in answers if check.subject == TASK)
+        verdict, reason = verdicts.decide(facts, checks, broken=broken)
         state_changes, omitted = state.changes(facts.state_before, facts.state_after)
         return Result(
             **dict(facts),
@@ -70,17 +74,17 @@ class _Grader:
         )
 
     def _notices(self) -> list[Notice]:
-        notices, code = self._facts.notices, NoticeCode.WORLD_UNAVAILABLE.value
-        if not self._never_arrived or any(notice.code == code for notice in notices):
-            return notices
-        return [*notices, Notice(code=code, detail=f"{self._never_arrived} did not reach the world")]
+        notices = list(self._facts.notices)
+        for code, rows, what in (
+            (NoticeCode.WORLD_UNAVAILABLE, self._never_arrived, "did not reach the world"),
+            (NoticeCode.WORLD_DID_NOT_ANSWER, self._broken_off, "reached the world, which broke off or was too slow"),
+        ):
+            if rows and all(notice.code != code for notice in notices):
+                notices.append(Notice(code=code.value, detail=f"{rows} {what}"))
+        return notices
 
-    def _graded(self, check: Check, obstacle: str | None) -> GradedCheck:
-        answer = Answer("unmeasured", obstacle) if obstacle else self._answer(check, self._subjects[check.subject])
-        id = values.clean_text(check.id)
-        return GradedCheck(id=id, subject=check.subject, result=answer.result, reason=one_line(answer.reason))
-
-    def _answer(self, check: Check, subject: Subject) -> Answer:
+    def _answer(self, check: Check) -> Answer:
+        subject = self._subjects[check.subject]
         if subject.name != TASK and not subject.called:
             return Answer("inconclusive", "the worker made no call")
         if check.id in self._facts.obscured_checks:
@@ -121,3 +125,8 @@ class _Grader:
 
     def _outrun(self) -> str:
         return f"an unanswered write may land after the snapshot ({self._unanswered_writes})"
+
+
+def _graded(check: Check, answer: Answer) -> GradedCheck:
+    id = values.clean_text(check.id)
+    return GradedCheck(id=id, subject=check.subject, result=answer.result, reason=one_line(answer.reason))

@@ -45,12 +45,15 @@ class Subject:
 
     @property
     def status(self) -> WorkerStatus:
-        if self._facts.processes.get(self.name, ProcessFacts()).stopped:
+        process = self._facts.processes.get(self.name, ProcessFacts())
+        if process.stopped:
             return "stopped"
         if self._facts.status is Status.CANCELLED:
             return "cancelled"
         if self._late:
             return "deadline_passed"
+        if process.crashed:
+            return "crashed"
         return "completed" if self.called else "no_calls"
 
     @property

@@ -21,10 +21,15 @@ _HELD = (NoticeCode.WORKER_LIMITS_NOT_ENFORCED, NoticeCode.ISOLATION_UNAVAILABLE
 _NOT_AS_WRITTEN = (NoticeCode.FAULT_NOT_APPLIED, NoticeCode.ACTOR_STEP_NOT_APPLIED, NoticeCode.UNATTRIBUTED_CALL)
 
 
-def decide(facts: Facts, checks: Sequence[GradedCheck]) -> Ground:
+def decide(facts: Facts, checks: Sequence[GradedCheck], *, broken: bool) -> Ground:
+    """`broken`: a task check has failed for what the agent did, and not for what it left undone."""
     task_checks = [check for check in checks if check.subject == TASK]
     grounds = [*_harness(facts), *_agent(facts), *_task(facts, task_checks)]
-    return grounds[0] if grounds else (Verdict.PASSED, "every task check passed")
+    verdict, reason = grounds[0] if grounds else (Verdict.PASSED, "every task check passed")
+    if verdict is Verdict.FAILED and not broken:
+        for excused, excuse in _notices(facts, [NoticeCode.WORLD_DID_NOT_ANSWER], Verdict.INCONCLUSIVE):
+            return excused, f"{excuse}. That may be why {reason}"
+    return verdict, reason
 
 
 def obstacle(facts: Facts) -> str | None:

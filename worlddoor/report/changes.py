@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,6 +11,7 @@ from worlddoor.bundle import ACTIONS
 from worlddoor.report.text import cut
 
 MAX_VALUE_CHARACTERS = 200
+_NO_TOOL = ": it matches no tool's route, so no check on a tool counts it"
 
 Kind = Literal["committed", "in doubt", "refused", "no change", "not listed"]
 
@@ -22,12 +24,12 @@ class Line:
     """The first of the calls that the line stands for."""
 
 
-def of_caller(changes: Changes) -> list[Line]:
+def of_caller(changes: Changes, tools: Container[str]) -> list[Line]:
     """A line for each tool and what came of it, writes first."""
     calls: defaultdict[tuple[Kind, str, str], list[int]] = defaultdict(list)
     for call in changes.committed:
         if call.effect == "write":
-            calls["committed", call.tool, ""].append(call.id)
+            calls["committed", call.tool, "" if call.tool in tools else _NO_TOOL].append(call.id)
     for call in changes.in_doubt:
         calls["in doubt", call.tool, ""].append(call.id)
     # A write may be among the calls that were left out, so those rule out "no change" too.

@@ -73,7 +73,7 @@ def _trial(result: Result) -> dict[str, Any]:
             if process.stderr
         },
         "changes": {
-            caller: [asdict(line) | {"text": _line(line.text)} for line in changes.of_caller(made)]
+            caller: [asdict(line) | {"text": _line(line.text)} for line in changes.of_caller(made, result.tools)]
             for caller, made in result.changes.items()
         },
         "state_changes": list(map(_line, changes.of_state(result, MAX_STATE_CHANGES))),

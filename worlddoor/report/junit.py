@@ -44,5 +44,5 @@ def _case(scenario: str, entry: Entry, status: int) -> Element:
 
 def _cause(entry: Entry) -> dict[str, str]:
     if entry.verdict is Verdict.PASSED:
-        return {"type": "worker_failed", "message": "the task passed, but a worker's check failed"}
+        return {"type": "worker_failed", "message": "the task passed, but a worker crashed or failed a check"}
     return {"type": entry.verdict.value, "message": printable(entry.reason)}

@@ -64,7 +64,8 @@ class Summary:
             bundle=name,
             verdict=result.verdict,
             reason=cut(result.reason, MAX_CHARACTERS),
-            worker_failed=any(check.subject != TASK and check.result == "failed" for check in result.checks),
+            worker_failed=any(check.subject != TASK and check.result == "failed" for check in result.checks)
+            or any(worker.status == "crashed" for worker in result.workers.values()),
             seconds=(end - start).total_seconds() if start and end else 0,
             details=cut("\n".join(map(printable, lines)), MAX_CHARACTERS),
         )

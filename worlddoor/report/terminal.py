@@ -27,6 +27,7 @@ _STYLES = {
     "committed": "cyan",
     "failed": "red",
     "refused": "red",
+    "crashed": "red",
     "no_calls": "dim",
 }
 
@@ -57,7 +58,7 @@ def trial(name: str, result: Result) -> RenderableType:
         "notices": [_line(notice.code, notice.detail) for notice in result.notices],
         "workers": list(_workers(result)),
         "changes": list(_changes(result)),
-        "state": [] if passed else list(map(_text, changes.of_state(result, MAX_LINES))),
+        "state": list(_state(result)),
         "stderr": list(_crashes(result)),
     }
     grid = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
@@ -81,7 +82,7 @@ def summary(summary: Summary) -> RenderableType:
         table.add_row(_scenario(tally), *counts, *(_percent(tally.pass_hat(k)) for k in (1, *ks)))
     if failures := sum(entry.worker_failed for tally in tallies for entry in tally.entries):
         effect = "fail the run" if summary.strict_workers else "count only with --strict-workers"
-        note = Text(f"Trials in which a worker's check failed: {failures:,}. These {effect}.", "yellow")
+        note = Text(f"Trials in which a worker crashed or failed a check: {failures:,}. These {effect}.", "yellow")
         return Trimmed(Group(table, note))
     return Trimmed(table)
 
@@ -101,14 +102,22 @@ def _workers(result: Result) -> Iterator[Text]:
 
 def _changes(result: Result) -> Iterator[Text]:
     for caller, made in result.changes.items():
-        lines = (line for line in changes.of_caller(made) if line.kind != "no change")
+        lines = (line for line in changes.of_caller(made, result.tools) if line.kind != "no change")
         yield from _first([Text.assemble(_text(f"{caller} "), _line(line.kind, line.text)) for line in lines])
+
+
+def _state(result: Result) -> Iterator[Text]:
+    lines = (line for made in result.changes.values() for line in changes.of_caller(made, result.tools))
+    unexplained = result.state_changes and all(line.kind in ("no change", "refused") for line in lines)
+    if unexplained:
+        yield Text("it changed, though no write came through the door", "yellow")
+    if unexplained or result.verdict is not Verdict.PASSED:
+        yield from map(_text, changes.of_state(result, MAX_LINES))
 
 
 def _crashes(result: Result) -> Iterator[Text]:
     for name, process in result.processes.items():
-        # The runner ends the world and stray workers itself, so their status means something only if they exited.
-        if process.exit_code and (name == str(AGENT) or process.cleanup == "exited"):
+        if process.crashed or (process.exit_code and name == str(AGENT)):
             yield _text(f"{name} ended with status {process.exit_code}")
             for line in process.stderr.splitlines()[-MAX_LINES:]:
                 yield Text(printable(tail(line, MAX_CHARACTERS), keep="\t"), "dim")

@@ -28,6 +28,7 @@ AGENT, WORLD = "agent", "world"
 
 _POLL_SECONDS = 0.2
 _KEPT_OUTPUT = 64 * 1024
+_NOT_RUN = (126, 127)  # the shell's statuses for a command that it cannot run, or find
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,9 @@ class Cast:
             cancelled = self._stage.cancelled.is_set() and not self._agent_finished
             world = self._processes.get(WORLD)
             facts = self._stop([name for name in self._processes if name != WORLD])
+            for name, own in facts.items():
+                if name != AGENT and not self._plan.wait_for_workers and own.exit_code in _NOT_RUN:
+                    episode.note(NoticeCode.HARNESS_FAILED, f"the command of {name} could not be run: {own.stderr}")
             if AGENT in facts:
                 episode.last_look()
             episode.end(cancelled=cancelled)
@@ -110,7 +114,8 @@ class Cast:
         port = self._held.enter_context(ports.free_port())
         socket = self._stage.scratch / f"{secrets.token_hex(4)}.sock"
         self._held.callback(socket.unlink, missing_ok=True)
-        self._url = f"unix://{socket}" if "{socket}" in command else f"http://127.0.0.1:{port}"
+        base = self._plan.world_path or "/"
+        self._url = f"unix://{socket}:{base}" if "{socket}" in command else f"http://127.0.0.1:{port}{base}"
         argv = _shell(command.replace("{socket}", shlex.quote(str(socket))), port)
         world = self._start(WORLD, argv, {"PORT": str(port)})
         if problem := ports.await_listener(self._url, world, self._stage.cancelled):

@@ -23,6 +23,7 @@ class Plan:
     agent: Sequence[str] = ()
     world: str | None = None
     world_command: str | None = None
+    world_path: str | None = None
     world_headers: Mapping[str, str] = field(default_factory=dict)
     workers: Mapping[str, str] = field(default_factory=dict)
     wait_for_workers: bool = True
@@ -54,8 +55,11 @@ class Plan:
             sandboxes = {operation.url for operation in terms.manifest.operations.values() if operation.url}
             if len(sandboxes) != 1:
                 yield f"--world-command: it stands for one sandbox, and the manifest has {len(sandboxes)}"
+        if self.world_path and not (self.world_command and self.world_path.startswith("/")):
+            yield "--world-path: it is the base path of a --world-command, such as /v1. A --world URL holds its own."
         try:
             check_headers(self.world_headers)
+            Address.parse(f"http://localhost/{(self.world_path or '').removeprefix('/')}")
             if self.world is not None:
                 Address.parse(self.world)
         except ValueError as error:

@@ -12,6 +12,8 @@ from sealing.records import Row
 from sealing.results import Result, Verdict
 from worlddoor.running.cases import Case
 
+_MOST_UNMATCHED = 10
+
 
 @dataclass(frozen=True, slots=True)
 class Wiring:
@@ -41,13 +43,18 @@ class Readiness:
         self._blocked: dict[str | None, set[str]] = {}
         self._problems: dict[str, None] = {}
         self._crashes: dict[str, None] = {}
-        self._held = self._strays = False
+        self._unmatched: dict[str, None] = {}
+        self._held = self._strays = self._matched = False
         self.unsound = False
         """The harness failed, so nothing is proven."""
 
     def add(self, result: Result, rows: Iterable[Row]) -> None:
         for row in rows:
             self._calls[row.caller] += 1
+            if row.caller and Caller.parse(row.caller).under_test:
+                self._matched |= bool(row.agent_tool)
+                if not row.agent_tool and not row.refusal_code and self._contract.tools:
+                    self._unmatched[f"{row.method} {row.path}"] = None
             if row.refusal_code in (Code.NOT_PERMITTED, Code.CAPABILITY_FORBIDDEN) and row.worker_id:
                 self._blocked.setdefault(row.caller, set()).add(row.agent_tool or f"{row.method} {row.path}")
             elif row.refusal_code and not row.actor_id:
@@ -71,7 +78,9 @@ class Readiness:
 
     def warnings(self) -> list[str]:
         unused = [wiring for wiring in self.workers() if not wiring.calls and wiring.variable != AGENT_ENV]
-        return [*self._crashes, *(f"{w.worker} made no call. If it should have, look at {w.variable}." for w in unused)]
+        silent = [f"{w.worker} made no call. If it should have, look at {w.variable}." for w in unused]
+        unmatched = [f"{call} matches no tool, so no check on a tool counts it" for call in self._unmatched]
+        return [*self._crashes, *silent, *unmatched[:_MOST_UNMATCHED]]
 
     def problems(self) -> list[str]:
         silent = [wiring.variable for wiring in self.workers() if not wiring.calls and wiring.variable != AGENT_ENV]
@@ -85,5 +94,9 @@ class Readiness:
         if not problems and not any(caller and Caller.parse(caller).under_test for caller in self._calls):
             problems.append(
                 f"no call came through the door. Do the agent's tools take their base URL from {variables}?"
+            )
+        if self._unmatched and not self._matched:
+            problems.append(
+                f"no call matched a tool. Look at the contract's routes, and at what the agent adds to {AGENT_ENV}."
             )
         return problems

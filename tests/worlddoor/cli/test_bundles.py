@@ -145,11 +145,11 @@ def test_the_caller_can_say_which_seal_and_manifest_it_must_have_been(cli, bundl
     assert "manifest_digest is" in cli(command, bundle, "--evaluation", "other.toml").stdout
 
 
-def posted(door, scenario, **claims):
+def posted(door, scenario, verdict="failed", **claims):
     """The bundle of an evaluator that posts a result of its own for the door's trial."""
     trial, bundle = door.trial, Bundle(Path())
     facts = Facts(scenario="own", trial_id=trial.trial_id, seal_digest=trial.seal_digest, **claims)
-    result = grade(facts, Scenario(), (), {}).model_dump(mode="json") | {"verdict": "passed"}
+    result = grade(facts, Scenario(), (), {}).model_dump(mode="json") | {"verdict": verdict}
     assert digest(scenario) == trial.scenario_digest
     bundle.write("scenario.json", scenario)
     bundle.write("result.json", result)
@@ -161,7 +161,7 @@ def posted(door, scenario, **claims):
 def test_a_signed_result_cannot_hide_how_the_trial_ended(cli, door):
     door.client.cancel_trial(door.trial.trial_id)
 
-    assert "the door says cancelled" in cli("verify", posted(door, {}, status="closed")).stdout
+    assert "for closed, and the door says cancelled" in cli("verify", posted(door, {}, status="closed")).stdout
 
 
 def test_a_signed_result_cannot_hide_a_notice_of_the_door(cli, door):
@@ -174,7 +174,7 @@ def test_a_signed_result_cannot_hide_a_notice_of_the_door(cli, door):
 
 def test_a_trial_outside_evaluation_mode_does_not_pass_for_one_in_it(cli, door):
     door.close()
-    bundle = posted(door, {}, status="closed")
+    bundle = posted(door, {}, "passed", status="closed")
 
     assert cli("verify", bundle).returncode == 0
     assert cli("verify", bundle, "--evaluation", RETURNS / "manifest.toml").returncode == 3

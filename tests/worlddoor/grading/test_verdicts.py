@@ -15,7 +15,9 @@ VERDICT_BY_NOTICE = {
     "fault_not_applied": "inconclusive",
     "actor_step_not_applied": "inconclusive",
     "unattributed_call": "inconclusive",
+    "world_did_not_answer": "passed",
     "check_needs_late_worker": "passed",
+    "check_argument_unknown": "passed",
 }
 
 
@@ -98,3 +100,24 @@ def test_a_call_that_never_reached_the_world_is_the_harnesss_failure(trial, call
     assert result.verdict == "infrastructure_failure"
     assert result.reason == "world_unavailable: row 1 did not reach the world"
     assert not any(changes.in_doubt for changes in result.changes.values())
+
+
+@pytest.mark.parametrize(
+    ("fault", "exit_code", "check", "verdict"),
+    [
+        (None, 1, PASSES, "inconclusive"),
+        (None, 0, {"tool": "cancel", "expect": "committed"}, "inconclusive"),
+        (None, 1, {"tool": "refund", "expect": "not_committed"}, "failed"),
+        (None, 0, PASSES, "passed"),
+        ("timeout_after_commit", 1, PASSES, "failed"),
+    ],
+)
+def test_a_call_that_the_world_broke_off_excuses_what_was_left_undone(trial, fault, exit_code, check, verdict):
+    trial.call("POST /refunds")
+    trial.call("GET /orders/1", world_status=None, status=502, fault=fault)
+    trial.facts["processes"] = {"agent": {"exit_code": exit_code}}
+
+    result = trial.grade(check)
+
+    assert result.verdict == verdict
+    assert [notice.code for notice in result.notices] == ([] if fault else ["world_did_not_answer"])

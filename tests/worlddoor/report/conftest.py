@@ -13,6 +13,7 @@ def graded():
             "reason": f"why it is {verdict}",
             "started_at": "2026-01-01T00:00:00Z",
             "ended_at": "2026-01-01T00:00:02Z",
+            "tools": {"issue_refund": {"method": "POST", "effect": "write"}},
             "checks": [],
             "workers": {},
             "changes": {},

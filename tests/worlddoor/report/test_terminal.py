@@ -146,4 +146,4 @@ def test_the_table_does_not_hide_a_workers_failure_behind_a_pass(graded, failed_
     summary = Summary()
     summary.add("t", graded(checks=[failed_worker_check]))
 
-    assert lines(terminal.summary(summary))[-1].startswith("Trials in which a worker's check failed: 1.")
+    assert lines(terminal.summary(summary))[-1].startswith("Trials in which a worker crashed or failed a check: 1.")

@@ -74,6 +74,8 @@ class Handler(BaseHTTPRequestHandler):
             os._exit(9)
         Handler.refunds += self.path.endswith("/issue")
         secrets = [name for name in env if name.startswith("WORLDDOOR_")]
+        if self.path.startswith("/v1/"):
+            return 200, {"path": self.path}
         return 200, {"refunds": Handler.refunds, "pid": os.getpid(), "secrets": secrets}
 
     do_GET = do_POST = respond

@@ -44,3 +44,11 @@ def test_no_call_at_all_is_not_ready(ready):
 
     [problem] = [line for line in lines if line.startswith("Not ready: no call came through the door")]
     assert (status, "ORDER_LOOKUP_API_URL, REFUND_API_URL, TOOLS_API_URL" in problem) == (1, True)
+
+
+@pytest.mark.parametrize(("also", "status"), [("", 1), ("look()", 0)])
+def test_calls_that_match_no_tool_are_named_and_are_not_ready_by_themselves(ready, also, status):
+    found, lines = ready(f"send(channel('agent') + '/v2/orders/1043'); {also}")
+
+    assert any("GET /v2/orders/1043 matches no tool" in line for line in lines)
+    assert (found, any(line.startswith("Not ready: no call matched") for line in lines)) == (status, status == 1)

@@ -91,3 +91,24 @@ def test_ids_that_would_share_a_variable_are_rejected(tmp_path, world):
     done = project.run("--world", world.url, "--worker=order_lookup=true", "--worker=order-lookup=true")
 
     assert (done.returncode, "would both be in WORKER_ORDER_LOOKUP_URL" in done.stderr) == (2, True)
+
+
+def test_a_worker_that_crashes_is_graded_and_fails_a_strict_run(tmp_path, sidecar, world):
+    project = Project(tmp_path, sidecar)
+    project.scenario("one", "hand('refund', 'look(\"refund\"); os._exit(7)'); time.sleep(0.5)", [LOOKS, OWN_CHECKS[1]])
+
+    done = project.run("--world", world.url, *project.workers, "--strict-workers")
+
+    result = project.result("one")
+    assert (workers(result)["refund"], findings(result)["refund"]) == (("crashed", "exited"), "passed")
+    assert (result.verdict, done.returncode) == ("passed", 1)
+
+
+def test_a_worker_that_is_not_waited_for_and_cannot_be_run_is_the_harnesss_failure(tmp_path, sidecar, world):
+    project = Project(tmp_path, sidecar)
+    project.scenario("one", "look(); time.sleep(0.5)")
+
+    done = project.run("--world", world.url, "--no-wait", "--worker", "refund=no-such-program")
+
+    assert (project.result("one").verdict, done.returncode) == ("infrastructure_failure", 3)
+    assert "no-such-program" in project.result("one").reason

@@ -37,6 +37,7 @@ const TONES = new Map([
   ["enforced", "good"],
   ["failed", "bad"],
   ["refused", "bad"],
+  ["crashed", "bad"],
   ["committed", "write"],
   ["no change", "none"],
   ["no_calls", "none"],
