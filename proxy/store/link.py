@@ -81,6 +81,7 @@ class _Wire:
     """Read all the time, so that a cut is found out before a call could be lost to it."""
 
     def __init__(self, connection: psycopg.AsyncConnection[Any], notified: asyncio.Event) -> None:
+        # The connection is only held, since psycopg warns if an open one is collected.
         self._connection, self.pgconn, self._notified = connection, connection.pgconn, notified
         self.open, self.prepared = True, dict[bytes, bytes]()
         self._loop = asyncio.get_running_loop()
