@@ -5,13 +5,19 @@ INSTALL := $(BIN)/uv pip install --quiet --python .venv --constraint constraints
 # Tests and benchmarks start Python hundreds of times, and would compile the source each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench chaos constraints
+.PHONY: demo test integration soundness lint bench chaos constraints
 
 demo: .venv/product
 	$(BIN)/worlddoor demo
 
 test: .venv/tools .venv-recipes/installed
 	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
+
+integration: .venv/tools tests/node_modules
+	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile tests/integration tests/soundness
+
+soundness: .venv/tools tests/node_modules
+	$(BIN)/python -m tests.soundness $(OPTIONS)
 
 lint: .venv/tools
 	$(BIN)/ruff check
@@ -45,4 +51,9 @@ $(BIN)/uv:
 .venv-recipes/installed: examples/recipes/requirements.txt | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-recipes
 	$(BIN)/uv pip install --quiet --python .venv-recipes --requirements $<
+	touch $@
+
+# Express, for the worlds of tests/integration and tests/soundness.
+tests/node_modules: tests/package-lock.json
+	npm ci --prefix tests --silent --no-audit --no-fund
 	touch $@

@@ -26,6 +26,9 @@ class Flag(StrEnum):
     ARGUMENTS_INCOMPLETE = "arguments_incomplete"
     REQUEST_CUT = "request_cut"
     RESPONSE_CUT = "response_cut"
+    ROUTE_OVERRIDE = "route_override"
+    ADDRESS_EXPOSED = "address_exposed"
+    CHANNEL_IN_BODY = "channel_in_body"
 
 
 class Status(StrEnum):

@@ -13,7 +13,7 @@ from door.actions import Router
 from door.callers import AGENT, Caller, Role
 from door.routes import METHODS, READ_METHODS, Route, Tool
 from sealing import documents
-from sealing.documents import Document, ExactJson, Problem, RouteText, unknown
+from sealing.documents import Conditions, Document, ExactJson, Pointer, Problem, RouteText, unknown
 
 AGENT_ENV = "TOOLS_API_URL"
 ID_PATTERN = r"[A-Za-z0-9_.-]{1,128}"
@@ -33,6 +33,8 @@ class ToolEntry(Document):
     """By default `read` for GET, HEAD and OPTIONS, else `write`."""
     capability: str | None = None
     """The safety manifest's capability that decides where calls go in evaluation mode."""
+    success: Conditions | None = None
+    """Conditions on the world's JSON answer, such as `{ ok = true }`. A 2xx that fails them changed nothing."""
     query: list[str] = Field(default=[])
     """For MCP calls and actor steps: the arguments that go in the query although the method has a body."""
     body_format: Literal["json", "form"] = "json"
@@ -63,6 +65,14 @@ class Hooks(Document):
     """The route that puts the world back to its first state."""
     snapshot: RouteText | None = None
     """The route that returns the world's state as JSON."""
+    ignore: list[Pointer] = Field(default=[])
+    """JSON Pointers to the parts of a snapshot that change by themselves. `*` stands for any one key or index."""
+
+    @property
+    def routes(self) -> dict[str, str]:
+        return {
+            name: route for name, route in (("reset", self.reset), ("snapshot", self.snapshot)) if route is not None
+        }
 
 
 class Contract(Document):
@@ -77,6 +87,8 @@ class Contract(Document):
     """Serve MCP at `<channel>/mcp`."""
     mcp_list: Literal["held", "allowed"] = "held"
     """What `tools/list` shows a worker."""
+    rewrite_urls: bool = False
+    """In text bodies too, as always in headers, the world's own address becomes the caller's channel."""
     tools: dict[str, ToolEntry] = Field(default={})
     workers: dict[str, WorkerEntry] = Field(default={})
     actors: dict[str, ActorEntry] = Field(default={})
@@ -91,7 +103,7 @@ class Contract(Document):
 
     @cached_property
     def hook_routes(self) -> dict[str, Route]:
-        return {name: Route.parse(route) for name, route in self.hooks if route}
+        return {name: Route.parse(route) for name, route in self.hooks.routes.items()}
 
     @cached_property
     def router(self) -> Router:
@@ -161,7 +173,7 @@ def _problems(contract: Contract) -> Iterator[Problem]:
 
 def _route_problems(contract: Contract) -> Iterator[Problem]:
     declared = {f"tools.{name}.route": tool.route for name, tool in contract.tools.items()}
-    declared |= {f"hooks.{name}": route for name, route in contract.hooks if route is not None}
+    declared |= {f"hooks.{name}": route for name, route in contract.hooks.routes.items()}
     alike: dict[object, list[tuple[str, Route]]] = defaultdict(list)
     for place, text in declared.items():
         try:

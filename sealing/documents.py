@@ -3,6 +3,7 @@
 import copy
 import difflib
 import json
+import re
 import tomllib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -71,7 +72,15 @@ def _respelt(route: str) -> str:
     return route
 
 
+def _pointer(text: str) -> str:
+    if not re.fullmatch(r"(/([^/~]|~[01])*)+", text):
+        raise ValueError(f'"{text}" is not a JSON Pointer, such as "/orders/*/updated_at"')
+    return text
+
+
 Json = Annotated[JsonValue, BeforeValidator(_plain)]
+Conditions = dict[str, Json]
+Pointer = Annotated[str, AfterValidator(_pointer)]
 ExactJson = Annotated[JsonValue, BeforeValidator(_exact)]
 RouteText = Annotated[str, AfterValidator(_respelt)]
 
