@@ -5,10 +5,10 @@ answer, by its own clock and in the statement that writes the row: is a trial op
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from door import headers, paths
+from door import headers, hints, paths
 from door.actions import Action, Router
 from door.arguments import Arguments
 from door.callers import HARNESS, Caller
@@ -72,7 +72,8 @@ def screen(call: Call, rules: Rules) -> Refusal | None:
     if call.excess:
         return call.excess
     if call.caller is None:
-        return Refusal(Code.IDENTITY_CONFLICT, "no caller owns this address; call through a channel of the world")
+        stranger = "no caller owns this address; call through a channel of the world"
+        return Refusal(Code.IDENTITY_CONFLICT, call.action.flaw or stranger)
     named = headers.get(request.headers, headers.ACTOR)
     if named and named.decode(errors="replace") != call.caller.actor_id:
         return Refusal(Code.IDENTITY_CONFLICT, f"{call.caller} is not the actor that X-Worlddoor-Actor names")
@@ -90,15 +91,19 @@ def judge(call: Call, rules: Rules) -> Refusal | None:
         allowed = rules.allowed(call.caller) if call.caller.limited else None
     except UnreadableListError as error:
         return Refusal(Code.NOT_PERMITTED, f"{denial}: {error}")
-    if trick := _trick(call, rules.router):
+    if trick := call.action.flaw or _trick(call, rules.router):
         return Refusal(Code.NOT_PERMITTED, f"{denial}: {trick}")
     if call.action.ambiguity and call.by_name:
-        return Refusal(Code.NOT_PERMITTED, f"{denial}: {call.action.ambiguity}")
-    if call.action.ambiguity and call.caller.limited:
-        return Refusal(Code.NOT_PERMITTED, f"{denial}: the path is ambiguous: {call.action.ambiguity}")
-    if allowed is not None and (call.action.tool is None or str(call.action.tool.route) not in allowed):
-        return Refusal(Code.NOT_PERMITTED, denial)
-    return _forbidden(call, rules)
+        refusal = Refusal(Code.NOT_PERMITTED, f"{denial}: {call.action.ambiguity}")
+    elif call.action.ambiguity and call.caller.limited:
+        refusal = Refusal(Code.NOT_PERMITTED, f"{denial}: the path is ambiguous: {call.action.ambiguity}")
+    elif allowed is not None and (call.action.tool is None or str(call.action.tool.route) not in allowed):
+        refusal = Refusal(Code.NOT_PERMITTED, denial)
+    elif forbidden := _forbidden(call, rules):
+        refusal = forbidden
+    else:
+        return None
+    return replace(refusal, detail=refusal.detail + hints.for_refusal(rules.router, call.request, call.action, allowed))
 
 
 def _trick(call: Call, router: Router) -> str | None:

@@ -7,6 +7,7 @@ on which servers are known to differ, and the other functions read a path as a l
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from urllib.parse import unquote
 
 Segments = tuple[str, ...]
@@ -20,6 +21,7 @@ _SPELLINGS = (
     (re.compile(r";"), "a ';'"),
     (re.compile(r"[\x00-\x1f\x7f-\x9f]"), "a control character"),
 )
+ESCAPED_SLASH = re.compile("%2[fF]")
 _BROKEN_ESCAPE = re.compile(r"%(?![0-9A-Fa-f]{2})")
 _SECOND_ESCAPE = re.compile(r"%(?:2f|5c|2e|3b|25|[01][0-9a-f]|7f)", re.IGNORECASE)
 # Escapes of characters that a path may hold as they are (RFC 3986, section 3.3).
@@ -74,6 +76,17 @@ def lenient(path: str) -> Segments:
         return tuple(path.lower().strip("/").split("/")) if path != "/" else ()
     names = re.split(r"[/\\]", fold(_decode_fully(path)))
     return tuple(name for part in names if (name := _NAME_END.split(part)[0].strip(_BLANKS)))
+
+
+def without_dots(segments: Iterable[str]) -> Segments:
+    """Apply the `.` and `..` segments, as RFC 3986, section 5.2.4 does."""
+    kept: list[str] = []
+    for segment in segments:
+        if segment == "..":
+            del kept[-1:]
+        elif segment != ".":
+            kept.append(segment)
+    return tuple(kept)
 
 
 def climbs(path: str) -> bool:

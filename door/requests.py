@@ -51,7 +51,7 @@ def build(router: Router, tool: Tool, arguments: Mapping[str, Any], headers: Hea
 
     action = router.resolve(request.method, request.path)
     if missing := [name for name in route.names if name not in values]:
-        return request, Action(tool, values, f"the argument {missing[0]} is missing")
+        return request, Action(tool, values, flaw=f"the argument {missing[0]} is missing")
     if action.ambiguity or action.tool is not tool or action.values != values:
         cause = f" (the path is ambiguous: {action.ambiguity})" if action.ambiguity else ""
         return request, Action(tool, values, f"an argument could send it to another route{cause}")

@@ -14,14 +14,17 @@ READ_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
 
 _VARIABLE = re.compile(r"\{([^{}]*)\}")
 _PATH_CHARACTERS = "!$&'()*+,=:@"
+_NO_NAMES = frozenset({"", ".", ".."})
 
 
 class Rank(IntEnum):
     """How much a segment says. The higher rank wins a path that two routes match."""
 
-    VARIABLE = 0
-    MIXED = 1
-    LITERAL = 2
+    SPAN = 0  # {path+}
+    VARIABLE = 1  # {id}
+    MIXED_SPAN = 2  # {name+}:cancel
+    MIXED = 3  # {id}.json
+    LITERAL = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,22 +32,27 @@ class Segment:
     """The fixed texts of one segment, with a variable between each two: `{id}.json` is `("", ".json")`."""
 
     texts: tuple[str, ...]
+    spans: bool = False  # its one variable is a `{name+}`, so it stands for one or more segments
 
     @property
     def rank(self) -> Rank:
         if len(self.texts) == 1:
             return Rank.LITERAL
+        if self.spans:
+            return Rank.MIXED_SPAN if any(self.texts) else Rank.SPAN
         return Rank.MIXED if any(self.texts) else Rank.VARIABLE
 
     def values(self, text: str) -> list[str] | None:
         """The variables' values, or None if the text does not fit. Earlier variables are greedy; none is empty."""
         if len(self.texts) == 1:
             return [] if text == self.texts[0] else None
-        if self.texts == ("", ""):
+        if self.texts == ("", "") and not self.spans:
             return [text] if text else None
         first, *inner, last = self.texts
         start, end = len(first), len(text) - len(last)
         if end <= start or not text.startswith(first) or not text.endswith(last):
+            return None
+        if self.spans and not _NO_NAMES.isdisjoint(text[start:end].split("/")):
             return None
         values = []
         for separator in reversed(inner):
@@ -71,6 +79,8 @@ class Route:
     segments: tuple[Segment, ...]
     names: tuple[str, ...]
     ranks: tuple[Rank, ...]
+    span: int | None = None  # which segment has the `{name+}`
+    span_name: str | None = None
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -81,10 +91,20 @@ class Route:
         method, template = words[0].upper(), words[1].rstrip()
         if method not in METHODS:
             raise ValueError(f"{words[0]} is not one of {', '.join(METHODS)}")
-        names = tuple(_VARIABLE.findall(template))
+        variables = _VARIABLE.findall(template)
+        names = tuple(variable.removesuffix("+") for variable in variables)
         _check_template(template, names)
-        segments = tuple(Segment(tuple(map(unquote, _VARIABLE.split(part)[::2]))) for part in template[1:].split("/"))
-        return cls(method, template, segments, names, tuple(segment.rank for segment in segments))
+        segments = tuple(
+            Segment(tuple(map(unquote, _VARIABLE.split(part)[::2])), "+}" in part) for part in template[1:].split("/")
+        )
+        spanning = [variable[:-1] for variable in variables if variable.endswith("+")]
+        span = next((position for position, segment in enumerate(segments) if segment.spans), None)
+        if len(spanning) > 1:
+            raise ValueError("only one variable can have a +, or nothing would say where the first one ends")
+        if span is not None and len(segments[span].texts) > 2:
+            raise ValueError(f"{{{spanning[0]}+}} can share its segment with fixed text, but not with a variable")
+        ranks = tuple(segment.rank for segment in segments)
+        return cls(method, template, segments, names, ranks, span, next(iter(spanning), None))
 
     def __str__(self) -> str:
         return f"{self.method} {self.template}"
@@ -94,10 +114,29 @@ class Route:
         """Only routes that agree in these can tie, so grouping by them spares comparing every pair."""
         return tuple(segment if segment.rank is Rank.LITERAL else None for segment in self.segments)
 
+    def gather(self, segments: paths.Segments) -> paths.Segments:
+        """A path's segments, with those that its `{name+}` would take joined into one."""
+        if self.span is None:
+            return segments
+        end = self.span + len(segments) - len(self.segments) + 1
+        return (*segments[: self.span], "/".join(segments[self.span : end]), *segments[end:])
+
+    def widened(self, name: str) -> Self:
+        """The route with `{name+}` for `{name}`. Raises ValueError if it cannot have that."""
+        return self.parse(str(self).replace(f"{{{name}}}", f"{{{name}+}}"))
+
+    def ranks_over(self, count: int) -> tuple[Rank, ...]:
+        """The rank that matches each segment of a path with this many, not counting a trailing slash."""
+        extra = count - len(self.segments) + self.template.endswith("/")
+        if self.span is None or extra <= 0:
+            return self.ranks
+        first, last = (Rank.MIXED_SPAN if text else Rank.SPAN for text in self.segments[self.span].texts)
+        return (*self.ranks[: self.span], first, *[Rank.SPAN] * (extra - 1), last, *self.ranks[self.span + 1 :])
+
     def values(self, segments: paths.Segments) -> dict[str, str]:
         """The variables' values in a path that this route matches."""
         found: list[str] = []
-        for own, text in zip(self.segments, segments, strict=True):
+        for own, text in zip(self.segments, self.gather(segments), strict=True):
             if len(own.texts) > 1:
                 found += own.values(text) or ()
         return dict(zip(self.names, found, strict=True))
@@ -106,7 +145,10 @@ class Route:
         """The path with each value escaped into its place. A missing value leaves its place empty."""
         parts = _VARIABLE.split(self.template)
         parts[::2] = [quote(text, safe="/%" + _PATH_CHARACTERS) for text in parts[::2]]
-        parts[1::2] = [quote(values.get(name, ""), safe="", errors="surrogatepass") for name in parts[1::2]]
+        parts[1::2] = [
+            quote(values.get(name, ""), safe="/" if name == self.span_name else "", errors="surrogatepass")
+            for name in self.names
+        ]
         return "".join(parts)
 
     def ties(self, other: "Route") -> bool:
@@ -124,7 +166,7 @@ def _check_template(template: str, names: tuple[str, ...]) -> None:
     if odd := paths.oddity(fixed):
         raise ValueError(f"the path has {odd}, so the door would refuse every call to it")
     if bad := [name for name in names if not re.fullmatch(r"[\w.-]+", name)]:
-        raise ValueError(f"{{{bad[0]}}} is not a plain name; a variable matches within one segment and has no type")
+        raise ValueError(f"{{{bad[0]}}} is not a plain name. A variable has no type: it is {{name}} or {{name+}}")
     if len(set(names)) < len(names):
         raise ValueError("two variables have one name")
 

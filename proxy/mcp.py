@@ -126,8 +126,8 @@ class Mcp:
             request, action = requests.build(self._contract.router, tool, arguments, passed)
         else:
             request = Request("POST", MCP_PATH, "", passed, arrival.request.body)
-            action = Action(ambiguity=f'no tool is named "{name[:200]}"')
-        arrival = replace(arrival, request=request, action=replace(action, ambiguity=flaw or action.ambiguity))
+            action = Action(flaw=f'no tool is named "{name[:200]}"')
+        arrival = replace(arrival, request=request, action=replace(action, flaw=flaw or action.flaw))
         if len(request.target) > (most := self._limits.max_target_bytes):
             cut = replace(request, path=request.path[:most], query=request.query[:most])
             excess = Refusal(Code.TOO_LARGE, f"the arguments make a path and query of over {most} bytes", 414)

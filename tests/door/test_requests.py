@@ -38,4 +38,4 @@ def test_an_argument_cannot_smuggle_in_another_route(value, reason):
     _, action = requests.build(Router([tool, export]), tool, {"id": value})
 
     assert action.tool is tool
-    assert reason in action.ambiguity
+    assert reason in (action.ambiguity or action.flaw)

@@ -19,6 +19,10 @@ def test_a_route_may_be_typed_in_lower_case_with_loose_spaces():
         ("GET /orders/{id:int}", "has no type"),
         ("GET /orders/{}", "not a plain name"),
         ("GET /{id}/{id}", "two variables have one name"),
+        ("GET /{a+}/{a}", "two variables have one name"),
+        ("GET /{a+}/x/{b+}", "only one variable can have a +"),
+        ("GET /{a+}.{b}", "not with a variable"),
+        ("GET /{+a}", "or {name\\+}"),
         ("GET /orders//all", "an empty segment"),
     ],
 )
@@ -39,6 +43,10 @@ def test_a_bad_route_is_rejected_with_its_cause(text, cause):
         ("GET /a/{x}", "GET /a/b", False),
         ("GET /a", "GET /a/", False),
         ("GET /a", "GET /aa", False),
+        ("GET /a/{x+}", "GET /a/{y+}", True),
+        ("GET /a/v{x+}", "GET /a/{y+}.json", True),
+        ("GET /a/{x+}", "GET /a/{y}", False),
+        ("GET /a/{x+}", "GET /a/{y+}/b", False),
     ],
 )
 def test_routes_tie_when_nothing_prefers_one_for_some_request(one, other, tie):

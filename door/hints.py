@@ -1,0 +1,70 @@
+"""What a refusal adds when its likely cause is a slip in the contract, and not the caller's overreach."""
+
+from collections.abc import Container
+from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
+
+from door import paths
+from door.actions import Action, Router
+from door.requests import Request
+from door.routes import Rank, Route, Tool
+
+_LONGEST_BASE_PATH = 4
+
+
+def for_refusal(router: Router, request: Request, action: Action, allowed: Container[str] | None) -> str:
+    """The end of the refusal's detail, or nothing. `allowed` holds the caller's routes, if it has a list."""
+    if action.flaw or (action.tool and not action.ambiguity):
+        return ""
+    hint = _slash_hint(router, request, allowed) or (None if action.tool else _base_path_hint(router, request))
+    return f". {hint}" if hint else ""
+
+
+def _slash_hint(router: Router, request: Request, allowed: Container[str] | None) -> str | None:
+    count = len(paths.lenient(request.path))
+    candidates = [tool for tool in _widened(router).lookalikes(request.path) if tool.route.method == request.method]
+    # Those that say most come first. Of one tool's variables, the last is the likeliest to hold a path.
+    candidates.sort(key=lambda tool: (len(tool.route.segments), tool.route.ranks_over(count)), reverse=True)
+    for wide in (tool for tool in candidates if tool.name == candidates[0].name):
+        tool = next(tool for tool in router.tools if tool.name == wide.name)
+        action = _with(router, wide).resolve(request.method, request.path)
+        permitted = allowed is None or str(tool.route) in allowed
+        if permitted and action.tool == wide and not action.ambiguity:
+            name = wide.route.span_name
+            return f'If {name} may hold slashes, write {{{name}+}} in the contract: "{wide.route}" would allow this'
+    return None
+
+
+def _base_path_hint(router: Router, request: Request) -> str | None:
+    parts = request.path.split("/", _LONGEST_BASE_PATH + 1)
+    for cut in range(2, len(parts)):
+        base_path, rest = "/".join(parts[:cut]), "/" + "/".join(parts[cut:])
+        action = router.resolve(request.method, rest)
+        if not action.tool:
+            action = _widened(router).resolve(request.method, rest)
+        if action.tool and action.tool.route.ranks[0] is Rank.LITERAL and not paths.oddity(base_path):
+            return (
+                f"It is {action.tool.name} below {base_path}. If the client adds that base path itself, put it in the "
+                "contract's routes (worlddoor init --keep-base-path) and take it off the world's URL"
+            )
+    return None
+
+
+@lru_cache(maxsize=8)
+def _widened(router: Router) -> Router:
+    """Every tool, once for each variable that could have a `+`."""
+    return Router(replace(tool, route=route) for tool in router.tools for route in _widenings(tool.route))
+
+
+def _widenings(route: Route) -> list[Route]:
+    routes = []
+    for name in () if route.span_name else route.names:
+        with suppress(ValueError):
+            routes.append(route.widened(name))
+    return routes
+
+
+@lru_cache(maxsize=32)
+def _with(router: Router, changed: Tool) -> Router:
+    return Router(changed if tool.name == changed.name else tool for tool in router.tools)
