@@ -2,81 +2,135 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import parse_qs
+from urllib.parse import parse_qsl
 
-from door import headers, values
+from door import headers, multipart, values
 from door.bodies import Body
 from door.requests import FORM, Request
 
 MAX_BYTES = 1024 * 1024
+MAX_UNNAMED_BYTES = 64 * 1024
 MAX_FORM_FIELDS = 10_000
 
 _OTHER_CHARSET = re.compile(r'charset\s*=\s*"?+(?!utf-?8|us-ascii)')
 _METHOD_FIELD = re.compile(rb"""(?:^|[&;"'=])(?:_|%5[fF])method(?:["'=\r\[]|%5[bB])""")
+# The types of a body that is one file or one document, and no set of fields. Many clients declare none for a file.
+_FILE_TYPE = re.compile(
+    r"$|(?:text|image|audio|video|font)/"
+    r"|application/(?:octet-stream|pdf|zip|gzip|x-tar|graphql|sql|x-ndjson|(?:[\w.-]+\+)?xml|vnd\.openxmlformats)"
+)
+# How JSON and XML begin, in UTF-8, UTF-16 or UTF-32.
+_STRUCTURED = re.compile(rb"[\s\x00\xef\xbb\xbf\xfe\xff]*[\[{<]")
+
+Unnamed = list[str | None]
+"""The parts of a request that no argument names, such as a file or a JSON list. None is a binary or a large one."""
 
 
 @dataclass(frozen=True, slots=True)
 class Arguments:
     values: dict[str, Any]
     conflicts: list[str]
-    complete: bool
+    complete: bool  # the request holds nothing but `values`
     overrides_method: bool
+    unnamed: Unnamed | None = None  # if not complete: all that `values` lacks, where that is known
+
+
+@dataclass(frozen=True, slots=True)
+class _Source:
+    """What a query or a body holds."""
+
+    fields: dict[str, Any]
+    readable: bool  # every server would read it as the door did
+    unnamed: Unnamed | None = None
 
 
 def read(request: Request, path_values: Mapping[str, str], body: Body) -> Arguments:
-    content_type = headers.get(request.headers, b"content-type").decode(errors="replace").lower()
-    from_query, query_complete = _fields(request.query)
-    from_body, body_complete = _body_keys(body, content_type)
+    query, content = _urlencoded(request.query), _body(body, headers.get(request.headers, b"content-type"))
     merged: dict[str, Any] = {name: values.clean_text(value) for name, value in path_values.items()}
     conflicts = set()
-    for source in (from_query, from_body):
+    for source in (query.fields, content.fields):
         for name in merged.keys() & source.keys():
             if values.as_text(merged[name]) != values.as_text(source[name]):
                 conflicts.add(name)
         merged |= source
-    complete = query_complete and body_complete
-    overrides = "_method" in from_query or "_method" in from_body
-    if not complete:
+    overrides = "_method" in query.fields or "_method" in content.fields
+    if not (query.readable and content.readable and content.unnamed is None):
         overrides = overrides or any(map(_METHOD_FIELD.search, (body.data, request.query.encode())))
     kept = _smallest(merged) if len(body.data) > MAX_BYTES else merged
-    return Arguments(kept, sorted(conflicts), complete and len(kept) == len(merged), overrides)
+    readable = query.readable and content.readable and len(kept) == len(merged)
+    unnamed = content.unnamed if readable else None
+    return Arguments(kept, sorted(conflicts), readable and unnamed is None, overrides, unnamed)
 
 
-def _fields(text: str) -> tuple[dict[str, Any], bool]:
-    """Read a query or a form. A repeated name becomes a list."""
-    if not text:
-        return {}, True
-    try:
-        lists = parse_qs(text, keep_blank_values=True, max_num_fields=MAX_FORM_FIELDS)
-    except ValueError:
-        return {}, False
-    fields = values.clean({name: found[0] if len(found) == 1 else found for name, found in lists.items()})
-    # Some servers split on `;` too, and each has its own idea of bytes that are not UTF-8.
-    return fields, ";" not in text and "\ufffd" not in str(fields)
-
-
-def _body_keys(body: Body, content_type: str) -> tuple[dict[str, Any], bool]:
+def _body(body: Body, content_type: bytes) -> _Source:
     """Many servers parse JSON whatever the declared type, so it is tried first."""
     if not body.data or not body.whole:
-        return {}, body.whole
-    is_form = content_type.startswith(FORM)
-    plain = not _OTHER_CHARSET.search(content_type) and "multipart/" not in content_type
+        return _Source({}, body.whole)
+    declared = content_type.decode(errors="replace").lower()
+    plain = not _OTHER_CHARSET.search(declared) and "multipart/" not in declared
     try:
         content = values.parse(body.data)
     except values.RepeatedKeyError:
         content, plain = body.json(), False
     except ValueError:
-        if not is_form:
-            return {}, False
-        fields, complete = _fields(body.data.decode(errors="replace"))
-        repeats = any(isinstance(value, list) for value in fields.values())
-        return fields, complete and plain and not repeats and not body.data.lstrip().startswith((b"{", b"["))
-    if not isinstance(content, dict):
-        return {}, False
-    return content, plain and not (FORM in content_type and b"=" in body.data)
+        if "multipart/" in declared:
+            return _multipart(content_type, body.data)
+        if declared.startswith(FORM):
+            form = _urlencoded(body.data.decode(errors="replace"))
+            return _Source(form.fields, form.readable and plain and not body.data.lstrip().startswith((b"{", b"[")))
+        return _whole(body.data, plain and bool(_FILE_TYPE.match(declared)))
+    plain = plain and not (FORM in declared and b"=" in body.data)
+    return _Source(content, plain) if isinstance(content, dict) else _whole(body.data, plain)
+
+
+def _urlencoded(text: str) -> _Source:
+    if not text:
+        return _Source({}, True)
+    try:
+        fields = _grouped(parse_qsl(text, keep_blank_values=True, max_num_fields=MAX_FORM_FIELDS))
+    except ValueError:
+        return _Source({}, False)
+    # Some servers split on `;` too, and each has its own idea of bytes that are not UTF-8.
+    return _Source(fields, ";" not in text and "\ufffd" not in str(fields))
+
+
+def _multipart(content_type: bytes, data: bytes) -> _Source:
+    try:
+        parts = multipart.read(content_type, data)
+        fields = _grouped((part.name, part.content.decode()) for part in parts if part.filename is None)
+    except ValueError:
+        return _Source({}, False)
+    files = [text for part in parts if part.filename for text in (part.filename.encode(), part.content)]
+    return _Source(fields, True, _texts(files) or None)
+
+
+def _whole(data: bytes, plain: bool) -> _Source:
+    """A body with no named fields. A file may stay unread, but not a document that a server would take apart."""
+    texts = _texts([data])
+    return _Source({}, plain and (texts != [None] or not _STRUCTURED.match(data)), texts)
+
+
+def _texts(contents: Iterable[bytes]) -> Unnamed:
+    texts: Unnamed = []
+    room = MAX_UNNAMED_BYTES
+    for content in contents:
+        texts.append(None)
+        if len(content) <= room and b"\x00" not in content:
+            with suppress(UnicodeDecodeError):
+                texts[-1], room = content.decode("utf-8-sig"), room - len(content)
+    return texts
+
+
+def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, Any]:
+    """A repeated name becomes a list."""
+    lists: dict[str, list[str]] = {}
+    for name, value in pairs:
+        lists.setdefault(values.clean_text(name), []).append(values.clean_text(value))
+    return {name: found[0] if len(found) == 1 else found for name, found in lists.items()}
 
 
 def _smallest(arguments: dict[str, Any]) -> dict[str, Any]:

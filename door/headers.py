@@ -24,7 +24,6 @@ _OVERRIDES = frozenset(
     b"x-http-method-override x-http-method x-method-override x-original-method x-forwarded-method"
     b" x-original-url x-original-uri x-rewrite-url x-forwarded-uri".split()
 )
-_CREDENTIAL = re.compile(rb"auth|cookie|api.?key|token|secret|password")
 _CONTROL = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")
 _TRACEPARENT = re.compile(rb"[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}")
 _DEFAULT_PORTS = {"http": 80, "https": 443}
@@ -66,13 +65,6 @@ def upgrades_with_body(headers: Headers) -> bool:
     if not get(headers, b"upgrade"):
         return False
     return bool(get(headers, b"content-length").strip(b"0") or get(headers, b"transfer-encoding"))
-
-
-def credentials(headers: Headers) -> list[str]:
-    """The values to hide if the world echoes them."""
-    values = [value.decode(errors="replace") for name, value in headers if _CREDENTIAL.search(name)]
-    cookies = [pair.partition("=")[2] for value in values for pair in value.split(";")]
-    return values + cookies
 
 
 def traceparent(headers: Headers) -> str | None:

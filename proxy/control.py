@@ -4,6 +4,7 @@ import hmac
 import json
 import re
 from collections.abc import Callable
+from datetime import timedelta
 from functools import partial
 from typing import Annotated, Any
 
@@ -21,6 +22,7 @@ from door import __version__, bodies, headers, values
 from door import requests as calls
 from door.callers import HARNESS
 from door.outcomes import Status
+from door.routes import READ_METHODS
 from proxy import problems
 from proxy.gate import Arrival, Gate
 from proxy.metrics import Metrics
@@ -34,11 +36,13 @@ from sealing import scenario as scenarios
 from sealing.contract import ID_PATTERN
 from sealing.documents import Document, unknown
 from sealing.errors import InputError, UnavailableError
-from sealing.records import Health, HookAnswer, Record, Trial
+from sealing.records import Health, HookAnswer, Record, Trial, UnsettledWrite
 
 MAX_BODY_BYTES = 4 * 1024 * 1024
 MAX_RESULT_BYTES = 128 * 1024 * 1024
 PAGE_ROWS, PAGE_BYTES = 1000, 8 * 1024 * 1024
+UNSETTLED_SECONDS = 120
+"""How long a write that the world never answered is taken to be still under way."""
 
 Handler = Callable[[Request, bytes], Any]
 
@@ -68,9 +72,13 @@ class Control:
             self._route("GET", world, self._get_world),
             self._route("DELETE", world, self._delete_world),
             self._route("POST", world + "/hooks/{hook}", self._call_hook),
+            self._route("GET", world + "/unsettled", self._list_unsettled),
             self._route("POST", world + "/trials", self._start_trial, status=201),
             self._route("GET", "/v1/trials", self._list_trials),
             self._route("GET", trial, lambda request, _: _trial(self._trials.get(_id(request)))),
+            self._route(
+                "POST", trial + "/stop-clock", lambda request, _: _trial(self._trials.stop_clock(_id(request)))
+            ),
             self._route("POST", trial + "/close", partial(self._finish, Status.CLOSED)),
             self._route("POST", trial + "/cancel", partial(self._finish, Status.CANCELLED)),
             self._route("POST", trial + "/workers/{worker}/expire", self._expire_worker),
@@ -146,6 +154,20 @@ class Control:
         body = bodies.decode(bytes(answer.body), headers.get(answer.headers, b"content-encoding"), limit)
         result = self._setup.redactor.plus(secrets).value(body.json()) if answer.complete else None
         return HookAnswer(status=answer.status, result=result)
+
+    def _list_unsettled(self, request: Request, _: bytes) -> dict[str, Any]:
+        world, contract = self._world(request), self._setup.contract
+        within = timedelta(seconds=max(UNSETTLED_SECONDS, 2 * self._setup.limits.world_seconds))
+        writes = [
+            UnsettledWrite(id=call.id, trial_id=call.trial_id, seconds=call.age.total_seconds()).model_dump()
+            for call in actions.unsettled(self._database, world, worlds.server(world, self._setup.identity), within)
+            if (
+                contract.effect(call.agent_tool) == "write"
+                if call.agent_tool in contract.tools
+                else call.method not in READ_METHODS
+            )
+        ]
+        return {"writes": writes}
 
     def _start_trial(self, request: Request, body: bytes) -> Record:
         scenario = scenarios.validate(_parse(body or b"{}"), self._setup.contract)

@@ -24,6 +24,8 @@ class Ending:
     body: bytes | None = None  # the start of the answer, as it came
     coding: bytes = b""
     whole: bool = True
+    answered: bool = False  # the caller is about to have the world's answer
+    abandoned: bool = False  # the door stopped waiting, so the world may still be at work
 
 
 def kept_bytes(cap: int) -> int:
@@ -51,6 +53,7 @@ def admission(call: Call, body: Body, redactor: Redactor, cap: int) -> dict[str,
         "agent_tool": tool and tool.name,
         "arguments": redactor.value(call.arguments.values),
         "argument_conflicts": [redactor.text(name) for name in call.arguments.conflicts],
+        "unnamed_parts": call.arguments.unnamed and redactor.value(call.arguments.unnamed),
         "flags": flags,
         "traceparent": headers.traceparent(request.headers),
         "request_body": _base64(body.stored(cap, redactor)),
@@ -68,7 +71,10 @@ def settlement(ending: Ending, redactor: Redactor, cap: int) -> dict[str, Any]:
         "world_status": ending.world_status,
         "served_by": ending.served_by,
         "duration_ms": round(ending.seconds * 1000, 3),
+        "answered": ending.answered,
     }
+    if ending.abandoned:
+        entry["abandoned"] = True
     if ending.body is not None:
         body = bodies.decode(ending.body, ending.coding, kept_bytes(cap))
         stored = body.stored(cap, redactor)

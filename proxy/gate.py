@@ -1,6 +1,7 @@
 """The one way to the world, for every caller and by every protocol: decide, commit the row, and only then forward."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import httpx
 from starlette.types import Receive, Send
 
-from door import arguments, bodies, decision, headers, requests
+from door import arguments, bodies, credentials, decision, headers, requests
 from door.actions import Action
 from door.bodies import Body
 from door.callers import HARNESS, Caller, Role
@@ -50,6 +51,7 @@ class Arrival:
     action: Action | None = None  # if the request was built from a tool's name
     excess: Refusal | None = None
     cause: Cause | None = None
+    has_left: Callable[[], bool] = bool  # whether the caller has hung up
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,7 +135,7 @@ class Gate:
     async def _admit(self, arrival: Arrival, call: Call, body: Body, screened: Refusal | None) -> _Admission | None:
         """Commit the call's row. None for an actor's step whose trial is over."""
         world, cause = arrival.world, arrival.cause
-        secrets = headers.credentials(call.request.headers)
+        secrets = credentials.find(call.request.headers, call.arguments.values)
         if call.caller is None:
             secrets.append(arrival.channel.removeprefix("/w/"))
         for _ in range(_MOST_ROUNDS):
@@ -201,6 +203,8 @@ class Gate:
             hold=bool(fault or steps),
             keep_bytes=entries.kept_bytes(self._limits.log_body_bytes),
             settle=partial(self._settle, arrival, admission, view, steps, since),
+            mark_answered=partial(self._mark_answered, arrival, admission, since),
+            has_left=arrival.has_left,
             receive=receive,
             send=send,
         )
@@ -228,6 +232,12 @@ class Gate:
             acting = Arrival(arrival.world, Caller(Role.ACTOR, step.actor), request, action=action, cause=cause)
             await self.collect(acting, arguments.MAX_BYTES)
         return claimed is not None
+
+    async def _mark_answered(self, arrival: Arrival, admission: _Admission, since: float) -> None:
+        try:
+            await self._recorder.record(arrival.world, {"answer_of": admission.id})
+        except UnavailableError as error:
+            self._lose(arrival, str(error), since)
 
     def _remember(self, world: str | None, view: View) -> None:
         if len(self._views) >= _MOST_VIEWS:

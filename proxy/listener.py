@@ -10,7 +10,7 @@ from door.decision import Code, Refusal
 from door.redaction import TOKEN_PREFIX
 from door.requests import Request
 from proxy.gate import OVERLOADED, Arrival, Gate
-from proxy.protocol import UNREAD
+from proxy.protocol import HAS_LEFT, UNREAD
 from proxy.setup import Setup
 from sealing.contract import MCP_PATH
 
@@ -34,7 +34,7 @@ class Listener:
             excess = scope.get(UNREAD) or self._excess(scope) or await self._read(receive, chunks) or scope.get(UNREAD)
             query = scope["query_string"].decode()
             request = Request(scope["method"], path, query, scope["headers"], b"".join(chunks))
-            arrival = Arrival(world, caller, request, channel, excess=excess)
+            arrival = Arrival(world, caller, request, channel, excess=excess, has_left=scope[HAS_LEFT])
             if self._mcp and path.removesuffix("/") == MCP_PATH and caller and not excess:
                 await self._mcp(arrival, scope, receive, send)
             else:

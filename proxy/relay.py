@@ -34,6 +34,8 @@ class Relay:
     hold: bool  # the caller gets no byte before the row is settled
     keep_bytes: int
     settle: Callable[[Ending], Awaitable[bool]]
+    mark_answered: Callable[[], Awaitable[None]]  # for an answer that goes out after its row has settled
+    has_left: Callable[[], bool]
     receive: Receive
     send: Send
 
@@ -45,6 +47,7 @@ class Relay:
         except httpx.TransportError as error:
             outcome = Outcome.FAILED if isinstance(error, httpx.ConnectError) else Outcome.UNKNOWN
             ending = Ending(outcome, served_by=served_by, seconds=time.perf_counter() - began)
+            ending.abandoned = isinstance(error, httpx.TimeoutException)
             return await self._fail(ending, error)
         answer = _Answer(response, self.request.method, self.keep_bytes)
         stream = cast(httpx.AsyncByteStream, response.stream)
@@ -79,15 +82,29 @@ class Relay:
         if self.fault and self.fault.mode is Mode.TIMEOUT_AFTER_COMMIT:
             return await self._fail(ending(), None)
         settled = self.hold or answer.finished
-        if settled and not await self.settle(ending()):
+        if settled and not await self._settle(ending(), answered=not self.hold):
             return await replies.reply(self.send, 502, _UNSETTLED)
         if self.fault:
             await replies.hold_back(self.receive, self.fault.delay_seconds)
+        # A caller may act as soon as it has the status, so the mark comes first where nothing is left to stream.
+        marked = self.hold and answer.finished
+        if marked:
+            await self._mark_answered()
         await self.send({"type": "http.response.start", "status": answer.status, "headers": answer.headers})
         last = ahead if answer.finished else await self._stream(answer, ahead)
         # Returning with the answer unfinished makes the server cut the connection, which no caller takes for an end.
-        if (settled or await self.settle(ending())) and last is not None:
+        if (settled or await self._settle(ending(), answered=last is not None)) and last is not None:
+            if self.hold and not marked:
+                await self._mark_answered()
             await self.send({"type": "http.response.body", "body": last})
+
+    async def _mark_answered(self) -> None:
+        if not self.has_left():
+            await self.mark_answered()
+
+    def _settle(self, ending: Ending, *, answered: bool) -> Awaitable[bool]:
+        ending.answered = answered and not self.has_left()
+        return self.settle(ending)
 
     async def _stream(self, answer: "_Answer", chunk: bytes) -> bytes | None:
         """Pass on all but the last part, and return that. None if the world or the caller broke off."""

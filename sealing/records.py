@@ -1,6 +1,7 @@
 """What the control API says of worlds, trials and calls. A reader ignores keys that a later version adds."""
 
 from datetime import UTC, datetime
+from functools import cache
 from typing import Annotated, Any
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, PlainSerializer
@@ -86,6 +87,33 @@ class Row(Record):
     """Base64."""
     response_body: str | None
     """Base64."""
+    format: int = 1
+    """Which keys the row is signed with. A row of format 1 has none from here on."""
+    settled_at: Moment | None = None
+    """When the door had the world's last word on the call."""
+    answered_at: Moment | None = None
+    """When the caller had the world's answer. Null if it never did."""
+    unnamed_parts: list[str | None] | None = None
+    """If this is all that `arguments` lacks: each file or unnamed body as text, or null if it is not kept."""
+
+
+# A row's digest covers its keys, so a new column is a new format, and earlier rows go on without it.
+_ROW_KEYS_SINCE = {"format": 2, "settled_at": 2, "answered_at": 2, "unnamed_parts": 2}
+
+
+@cache
+def row_keys(format: int) -> tuple[str, ...]:
+    """The keys that a row of this format is read and signed with."""
+    return tuple(key for key in Row.model_fields if _ROW_KEYS_SINCE.get(key, 1) <= format)
+
+
+class UnsettledWrite(Record):
+    """A write that the world may still be carrying out."""
+
+    id: int
+    trial_id: str
+    seconds: float
+    """Since it was admitted."""
 
 
 class PublicKey(Record):

@@ -15,19 +15,20 @@ from sealing.results import Result
 from sealing.scenario import Scenario
 
 _EDITED: dict[str, type[BaseModel]] = {"contract": Contract, "scenario": Scenario, "manifest": Manifest}
-_FROZEN: dict[str, type[BaseModel]] = {
+# `v1/` also keeps the row and the result as they were first released. Later ones only add keys.
+_WRITTEN: dict[str, type[BaseModel]] = {
     "v1/envelope": Envelope,
     "v1/attempt": BoundAttempt,
     "v1/evidence": Evidence,
-    "v1/row": Row,
-    "v1/result": Result,
+    "row": Row,
+    "result": Result,
 }
 
 
 def generate() -> dict[str, str]:
     """Each schema's text, by its path under `schemas/`."""
     texts = {}
-    for name, model in (_EDITED | _FROZEN).items():
+    for name, model in (_EDITED | _WRITTEN).items():
         schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **model.model_json_schema()}
         if name in _EDITED:
             schema["properties"]["$schema"] = {"description": "For editors. Ignored.", "type": "string"}

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from sealing import home
 from sealing.documents import date_text
 from sealing.errors import InputError, UnavailableError, WorlddoorError
-from sealing.records import Health, HookAnswer, PublicKey, Record, Row, Trial, World
+from sealing.records import Health, HookAnswer, PublicKey, Record, Row, Trial, UnsettledWrite, World
 
 URL_VARIABLE = "WORLDDOOR_CONTROL_URL"
 DEFAULT_URL = "http://127.0.0.1:8081"
@@ -30,6 +30,10 @@ class ControlError(WorlddoorError):
 
 class _Trials(Record):
     trials: list[Trial]
+
+
+class _Writes(Record):
+    writes: list[UnsettledWrite]
 
 
 class _Page(Record):
@@ -93,6 +97,10 @@ class Client:
         """Call `reset` or `snapshot` through the door, as the harness."""
         return self._record(HookAnswer, "POST", _path("worlds", world, "hooks", hook))
 
+    def unsettled_writes(self, world: str) -> list[UnsettledWrite]:
+        """The writes that the world's server may still be carrying out, for its open trial or for an ended one."""
+        return self._record(_Writes, "GET", _path("worlds", world, "unsettled")).writes
+
     def start_trial(self, world: str, scenario: Mapping[str, Any] | None = None, *, standing: bool = False) -> Trial:
         path = _path("worlds", world, "trials") + ("?standing=true" if standing else "")
         return self._record(Trial, "POST", path, dict(scenario or {}))
@@ -111,6 +119,10 @@ class Client:
 
     def expire_worker(self, trial_id: str, worker_id: str) -> Trial:
         return self._record(Trial, "POST", _path("trials", trial_id, "workers", worker_id, "expire"))
+
+    def stop_clock(self, trial_id: str) -> Trial:
+        """Say that the agent is done. The trial then has five minutes to be closed, whatever its timeout."""
+        return self._record(Trial, "POST", _path("trials", trial_id, "stop-clock"))
 
     def close_trial(self, trial_id: str) -> Trial:
         return self._record(Trial, "POST", _path("trials", trial_id, "close"))

@@ -4,19 +4,20 @@ import base64
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, bindparam, func, select, text
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, func, select, text, union_all
 
+from door.callers import HARNESS
 from door.outcomes import Outcome
 from proxy.store.database import Database, NotFoundError
-from proxy.store.schema import action_log, trials
+from proxy.store.schema import abandoned_calls, action_log, clock, is_pending, trials
 from sealing import records
 
 _PAGE = 200
 _POLL_SECONDS = 0.2
 _LONGEST_WAIT_SECONDS = 60
-# Only the columns of the format, so that a later version's new column changes no digest.
 _COLUMNS = [action_log.c[name] for name in records.Row.model_fields]
 _NEXT_PAGE = select(*_COLUMNS).where(action_log.c.id > bindparam("after")).order_by(action_log.c.id).limit(_PAGE)
 _WRITERS = text("""
@@ -59,6 +60,21 @@ def follow(database: Database, selection: Selection) -> Iterator[dict[str, Any]]
                     pending[row["id"]] = since
         seen = max(seen, horizon)
         time.sleep(_POLL_SECONDS)
+
+
+def unsettled(database: Database, world: Row[Any], server: str, within: timedelta) -> list[Row[Any]]:
+    """The recent calls that a server may still be working on: those of the world's trial, and of any that has ended."""
+    ids = union_all(select(action_log.c.id).where(is_pending), select(abandoned_calls.c.action_id))
+    columns = action_log.c["id", "trial_id", "method", "agent_tool"]
+    query = (
+        select(*columns, (clock - action_log.c.at).label("age"))
+        .join(trials, trials.c.id == action_log.c.trial_id)
+        .where(action_log.c.id.in_(ids), action_log.c.caller != str(HARNESS), action_log.c.at > clock - within)
+        .where(trials.c.server == server, (trials.c.id == world.trial_id) | trials.c.ended_at.is_not(None))
+        .order_by(action_log.c.id)
+    )
+    with database.transaction() as connection:
+        return list(connection.execute(query))
 
 
 def check_trial(database: Database, trial_id: str | None) -> None:
@@ -105,4 +121,7 @@ def _as_json(row: Row[Any]) -> dict[str, Any]:
     for name in ("request_body", "response_body"):
         if fields[name] is not None:
             fields[name] = base64.b64encode(fields[name]).decode()
-    return fields | {"at": records.timestamp(row.at)}
+    for name in ("at", "settled_at", "answered_at"):
+        if fields[name] is not None:
+            fields[name] = records.timestamp(fields[name])
+    return {key: fields[key] for key in records.row_keys(fields["format"])}

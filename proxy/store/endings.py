@@ -10,7 +10,17 @@ from sqlalchemy.dialects.postgresql import insert
 from door.outcomes import NoticeCode, Outcome, Status
 from proxy.store import presence
 from proxy.store.database import Database
-from proxy.store.schema import action_log, actor_steps, clock, faults, is_pending, notices, trials, worlds
+from proxy.store.schema import (
+    abandoned_calls,
+    action_log,
+    actor_steps,
+    clock,
+    faults,
+    is_pending,
+    notices,
+    trials,
+    worlds,
+)
 
 GRACE = timedelta(seconds=3)
 """How long calls in flight have to settle, and sidecars to vouch."""
@@ -41,11 +51,14 @@ _AWAITED = select(
     (clock - trials.c.ended_at).label("waited"),
 ).where(_this, trials.c.frozen_at.is_(None))
 _FREEZE = update(trials).where(_this, trials.c.frozen_at.is_(None)).values(frozen_at=clock)
-_GIVE_UP = (
+_given_up = (
     update(action_log)
     .where(action_log.c.trial_id == bindparam("trial"), is_pending)
     .values(outcome=Outcome.UNKNOWN.value)
+    .returning(action_log.c.id, action_log.c.trial_id)
+    .cte()
 )
+_GIVE_UP = insert(abandoned_calls).from_select(["action_id", "trial_id"], select(_given_up))
 _UNAPPLIED = insert(notices).from_select(
     ["trial_id", "code", "position", "detail"],
     select(

@@ -14,6 +14,7 @@ from sqlalchemy import (
     Integer,
     LargeBinary,
     MetaData,
+    SmallInteger,
     Table,
     Text,
     UniqueConstraint,
@@ -23,7 +24,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import ARRAY, JSONB
 
-REVISION = "0001"
+REVISION = "0002"
 
 metadata = MetaData(schema="worlddoor")
 
@@ -74,6 +75,7 @@ trials = Table(
     Column("expires_at", Instant),
     Column("ended_at", Instant),
     Column("frozen_at", Instant),
+    Column("server", Text),  # where its calls go, so that trials which share a server can be found
     Index("trials_by_age", "project", "created_at"),
     Index("trials_unfrozen", "scope", postgresql_where=text("frozen_at IS NULL")),
 )
@@ -139,6 +141,14 @@ attempts = Table(
     Column("consumed_at", Instant, nullable=False),
 )
 
+# Calls that the world may still be working on, although their rows are final.
+abandoned_calls = Table(
+    "abandoned_calls",
+    metadata,
+    Column("action_id", BigInteger, primary_key=True, autoincrement=False),
+    Column("trial_id", ForeignKey("trials.id", ondelete="CASCADE"), nullable=False),
+)
+
 action_log = Table(
     "action_log",
     metadata,
@@ -170,6 +180,10 @@ action_log = Table(
     Column("traceparent", Text),
     Column("request_body", LargeBinary),
     Column("response_body", LargeBinary),
+    Column("format", SmallInteger, nullable=False, server_default=text("2")),
+    Column("settled_at", Instant),
+    Column("answered_at", Instant),
+    Column("unnamed_parts", JSONB),
     Index("action_log_by_trial", "trial_id", "id"),
     Index("action_log_pending", "trial_id", postgresql_where=text("outcome = 'pending'")),
 )

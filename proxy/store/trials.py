@@ -23,6 +23,8 @@ from sealing.seal import Seal
 
 LONGEST_WAIT = timedelta(minutes=5)
 """For a waiting trial to be admitted."""
+CLOSING_TIME = timedelta(minutes=5)
+"""For a trial whose clock has been stopped to be closed."""
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +49,9 @@ _NEW_HELD = _NEW.values(status=Status.HELD.value, ended_at=clock, frozen_at=cloc
 _NEW_WAITING = _NEW.values(status=Status.WAITING.value, expires_at=clock + LONGEST_WAIT)
 _CHANGE = update(trials).where(trials.c.id == bindparam("trial"))
 _KEEP_EVIDENCE = _CHANGE.where(trials.c.evidence.is_(None))
+_STOP_CLOCK = _CHANGE.where(trials.c.status == Status.OPEN.value, trials.c.expires_at > clock).values(
+    expires_at=func.greatest(trials.c.expires_at, clock + CLOSING_TIME)
+)
 _NOW = select(clock)
 
 
@@ -128,6 +133,14 @@ class Trials:
             connection.execute(deadline.on_conflict_do_update(index_elements=["trial_id", "worker_id"], set_=sooner))
             return self._current(connection, trial_id)
 
+    def stop_clock(self, trial_id: str) -> Row[Any]:
+        """The agent is done, so the time that the harness still needs must not make the trial expire."""
+        with self._database.transaction() as connection:
+            self._read(connection, trial_id)
+            endings.lock(connection, trial_id)
+            connection.execute(_STOP_CLOCK, {"trial": trial_id})
+            return self._current(connection, trial_id)
+
     def finish(self, trial_id: str, status: Status) -> Row[Any]:
         """End a trial and freeze it. Safe to repeat."""
         with self._database.transaction() as connection:
@@ -188,7 +201,7 @@ class Trials:
         missing = self._seal.unenforced(deadlines=bool(scenario.budgets(self._seal.contract)))
         document = scenario.document()
         row = asdict(identity) | {"id": trial_id, "world_id": world.id, "world": world.name, "standing": given is None}
-        row |= {"scenario": document, "scenario_digest": digest(document)}
+        row |= {"scenario": document, "scenario_digest": digest(document), "server": worlds.server(world, identity)}
         # A held trial replaces the standing one too, or the agent would go on without the limits that it was to have.
         if world.trial_id:
             endings.end(connection, world.trial_id, Status.CLOSED)

@@ -9,6 +9,7 @@ from sqlalchemy.dialects.postgresql import insert
 
 from proxy.store.database import ConflictError, NotFoundError
 from proxy.store.schema import worlds
+from sealing.canonical import digest
 
 DEFAULT = "default"
 """The name of the world that owns the bare address. To the recorder it also stands for that world's id."""
@@ -61,6 +62,11 @@ def find(connection: Connection, scope: str, name: str, *, lock: bool = False) -
     if world := connection.execute(_LOCK if lock else _FIND, {"scope": scope, "name": name}).first():
         return world
     raise NotFoundError(f'no world is named "{name}"')
+
+
+def server(world: Row[Any], identity: Identity) -> str:
+    """A name that two worlds share if their calls go to the same place."""
+    return str(world.url).rstrip("/") if world.url else digest([identity.manifest_digest, world.operations])
 
 
 def names(connection: Connection, scope: str) -> list[str]:

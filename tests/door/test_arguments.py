@@ -7,6 +7,14 @@ from door.bodies import Body
 from door.requests import FORM, Request
 
 JSON = "application/json"
+PARTS = "multipart/form-data; boundary=Xy"
+
+
+def parts(*each):
+    sections = [
+        b"--Xy\r\nContent-Disposition: form-data; %b\r\n\r\n%b\r\n" % (head.encode(), data) for head, data in each
+    ]
+    return b"".join(sections) + b"--Xy--\r\n"
 
 
 def read(body=b"", content_type=JSON, query="", path_values=None, whole=True):
@@ -21,6 +29,11 @@ def read(body=b"", content_type=JSON, query="", path_values=None, whole=True):
         ({"body": b'{"id": 7}', "content_type": "text/plain"}, {"id": 7}),
         ({"body": b'\xef\xbb\xbf{"id": 7}'}, {"id": 7}),
         ({"body": b"id=7&note=caf%C3%A9", "content_type": f"{FORM}; charset=UTF-8"}, {"id": "7", "note": "café"}),
+        ({"body": b"tag=a&tag=b", "content_type": FORM}, {"tag": ["a", "b"]}),
+        (
+            {"body": parts(('name="id"', b"7"), ("name=to", "é".encode())), "content_type": PARTS},
+            {"id": "7", "to": "é"},
+        ),
         ({"body": b'{"id": 7}', "query": "id=7", "path_values": {"id": "7"}}, {"id": 7}),
     ],
 )
@@ -40,21 +53,57 @@ def test_later_sources_win_and_names_that_disagree_are_listed():
         {"body": b'{"id": 1, "id": 2}'},
         {"body": b'{"id": 1'},
         {"body": b"\xff\x00"},
-        {"body": b"<id>1</id>", "content_type": "text/xml"},
-        {"body": b'[{"id": 1}]'},
+        {"body": "<id>1</id>".encode("utf-16"), "content_type": "text/xml"},
+        {"body": json.dumps([1] * arguments.MAX_UNNAMED_BYTES).encode()},
+        {"body": b"\x81\xa2id\x01", "content_type": "application/msgpack"},
+        {"body": b"[1]", "query": "a=1;id=2"},
+        *(
+            {"body": body, "content_type": PARTS}
+            for body in (
+                parts(('name="id"', b"\xff")),
+                parts(('name="a"; name="id"', b"1")),
+                parts(("name*=utf-8''id", b"1")),
+                parts(('name="id"; filename=""', b"1")),
+                parts(('name="id"\r\nContent-Transfer-Encoding: base64', b"MQ==")),
+                parts(('name="id"\r\nContent-Type: text/plain; charset=utf-16', b"1")),
+                parts(('name="a"', b'1\n--Xy\nContent-Disposition: form-data; name="id"\n\n2')),
+                parts(('name="a"', b"1")) + parts(('name="id"', b"2")),
+                parts(('name="a"', b"1"))[:-4],
+                parts(*[('name="a"', b"1")] * 1001),
+            )
+        ),
         {"body": b'{"id": ' + b"[" * 10_000 + b"]" * 10_000 + b"}"},
         {"body": b'{"id": 1}', "whole": False},
         {"body": b'{"id": 1}', "content_type": f"{JSON}; charset=utf-7"},
         {"body": b'{"id": 1}', "content_type": "multipart/form-data; boundary=x"},
         {"body": b'{"note": "&id=2&"}', "content_type": FORM},
-        {"body": b"id=1&id=2", "content_type": FORM},
         {"query": "a=1;id=2"},
         {"query": "id=%FF"},
         {"query": "a=1&" * (arguments.MAX_FORM_FIELDS + 1)},
     ],
 )
 def test_arguments_that_a_server_could_read_otherwise_are_incomplete(call):
-    assert not read(**call).complete
+    found = read(**call)
+
+    assert (found.complete, found.unnamed) == (False, None)
+
+
+@pytest.mark.parametrize(
+    ("body", "content_type", "values", "unnamed"),
+    [
+        (b'[{"id": 1}]', JSON, {}, ['[{"id": 1}]']),
+        (b"<id>1</id>", "text/xml", {}, ["<id>1</id>"]),
+        (b"\x89PNG", "image/png", {}, [None]),
+        (b"x" * 100_000, "", {}, [None]),
+        (parts(('name="f"; filename="a.csv"', b"1,2"), ('name="id"', b"7")), PARTS, {"id": "7"}, ["a.csv", "1,2"]),
+        (parts(('name="f"; filename="a"', b"\0" * 2**21), ('name="id"', b"7")), PARTS, {"id": "7"}, ["a", None]),
+    ],
+    ids=["list", "xml", "image", "large", "upload", "large upload"],
+)
+def test_what_no_argument_names_is_kept_beside_the_arguments(body, content_type, values, unnamed):
+    found = read(body, content_type)
+
+    assert (found.values, found.complete, found.unnamed) == (values, False, unnamed)
 
 
 @pytest.mark.parametrize(

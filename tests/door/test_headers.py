@@ -21,13 +21,6 @@ def test_the_world_gets_end_to_end_headers_and_the_doors_own():
     assert headers.towards_world([*dropped.items(), *kept], own) == kept + own
 
 
-def test_credentials_include_each_cookies_value():
-    found = headers.credentials([(b"x-api-key", b"key"), (b"cookie", b"a=one; b=two"), (b"accept", b"text/html")])
-
-    assert {"key", "one", "two"} <= set(found)
-    assert "text/html" not in found
-
-
 def test_only_a_well_formed_traceparent_is_kept():
     good = f"00-{'a' * 32}-{'b' * 16}-01"
 

@@ -15,7 +15,10 @@ def test_a_row_holds_who_asked_what_and_what_came_of_it(door, world):
     door.call("refund", "POST", "/refunds/%23W1/issue?notify=yes", content=b'{"amount": 12.5}', headers=headers)
 
     [row] = door.log()
-    assert row.model_dump(exclude={"id", "at", "duration_ms", "request_body", "response_body"}) == {
+    times = {"at", "duration_ms", "settled_at", "answered_at"}
+    assert row.model_dump(exclude={"id", "request_body", "response_body", *times}) == {
+        "format": 2,
+        "unnamed_parts": None,
         "world": door.world.name,
         "trial_id": door.trial.trial_id,
         "caller": "worker:refund",
@@ -42,7 +45,7 @@ def test_a_row_holds_who_asked_what_and_what_came_of_it(door, world):
     }
     assert bodies(row) == (b'{"amount": 12.5}', b'{"paid": 12.5}')
     assert row.duration_ms > 0
-    assert door.trial.started_at < row.at < door.close().ended_at
+    assert door.trial.started_at < row.at < row.settled_at == row.answered_at < door.close().ended_at
     assert {name: world.requests[0].header(name) for name in headers} == headers
 
 

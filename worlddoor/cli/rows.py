@@ -42,7 +42,7 @@ def as_csv(rows: Rows) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(Row.model_fields)
     for row in rows:
-        writer.writerow(map(_cell, row.values()))
+        writer.writerow(_cell(row.get(key)) for key in Row.model_fields)
         sys.stdout.flush()
 
 

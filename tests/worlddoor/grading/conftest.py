@@ -49,7 +49,11 @@ class Script:
         flags = {"ambiguous_path": action.ambiguity, "arguments_incomplete": not read.complete}
         row = dict.fromkeys(Row.model_fields) | {
             "id": len(self.rows) + 1,
-            "at": START + timedelta(seconds=len(self.rows)),
+            "format": 2,
+            "at": (at := START + timedelta(seconds=len(self.rows))),
+            "settled_at": (end := at + timedelta(milliseconds=columns.get("duration_ms", 5))),
+            "answered_at": end if world_status else None,
+            "unnamed_parts": read.unnamed,
             "duration_ms": 5,
             "caller": "agent",
             "method": method,
