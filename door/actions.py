@@ -7,6 +7,7 @@
 4. Unless that is so of every call of the tool, as with `/report.json` beside `/report`. A contract that declares both
    says that its world tells them apart.
 5. An escaped slash is plain only within a `{path+}`, where the tool is the same whether or not it splits the path.
+   A `;` is plain only where the tool's `encoding` asks for one.
 """
 
 import re
@@ -85,7 +86,10 @@ class Router:
         segments = paths.split(path)
         tool = self._winner(method, segments)
         values = tool.route.values(segments) if tool else {}
-        if odd := _span_oddity(tool.route, path) if tool and tool.route.span_name else paths.oddity(path):
+        spelling = path
+        if tool and tool.encoding:
+            spelling, values = _without_matrix(tool, path, values), tool.values(values)
+        if odd := _span_oddity(tool.route, spelling) if tool and tool.route.span_name else paths.oddity(spelling):
             return Action(tool, values, f"it has {odd}")
         if rival := next(self._rivals(method, path, tool), None):
             slash = path.endswith("/") != rival.route.template.endswith("/")
@@ -143,7 +147,7 @@ class Router:
         calls = [dict.fromkeys(route.names, _ANY_VALUE)]
         if route.span_name:
             calls.append(calls[0] | {route.span_name: f"{_ANY_VALUE}/{_ANY_VALUE}"})
-        return all(other in self.lookalikes(route.fill(values)) for values in calls)
+        return all(other in self.lookalikes(tool.path(values)[0]) for values in calls)
 
 
 def resembles(route: Route, path: str) -> bool:
@@ -171,6 +175,14 @@ def _spans(own: tuple[Segment, ...], segments: paths.Segments) -> bool:
     if any(segment.values(text) is None for segment, text in zip(after, segments[last + 1 :], strict=True)):
         return False
     return span.values("/".join(segments[: last + 1])) is not None
+
+
+def _without_matrix(tool: Tool, path: str, texts: Mapping[str, str]) -> str:
+    """The path with a harmless character for each `;`, if every one belongs to a variable in the `matrix` style."""
+    declared = [texts[name] for name, how in tool.encoding.items() if how.is_matrix(name, texts.get(name, ""))]
+    if path.count(";") != "".join(declared).count(";") or not _DOTS.isdisjoint(paths.lenient(path)):
+        return path
+    return path.replace(";", ",")
 
 
 def _span_oddity(route: Route, path: str) -> str | None:

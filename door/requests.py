@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 
 from door.actions import Action, Router
 from door.headers import Headers
-from door.routes import READ_METHODS, Tool
+from door.routes import Tool
 from door.values import as_text
 
 FORM = "application/x-www-form-urlencoded"
@@ -32,22 +32,22 @@ class Request:
 def build(router: Router, tool: Tool, arguments: Mapping[str, Any], headers: Headers = ()) -> tuple[Request, Action]:
     """The request that calls a tool, and its action: ambiguous if an argument would steer it anywhere else."""
     route = tool.route
-    values = {name: as_text(arguments[name]) for name in route.names if arguments.get(name) not in (None, "")}
+    path, values = tool.path(arguments)
     rest = {name: value for name, value in arguments.items() if name not in route.names}
     whole = rest.pop(tool.body_argument, None) if tool.body_argument else None
-    keys_go_in_body = route.method not in {*READ_METHODS, "DELETE"} and not tool.body_argument
-    query = {name: value for name, value in rest.items() if name in tool.query or not keys_go_in_body}
-    content = {name: value for name, value in rest.items() if name not in query} if keys_go_in_body else whole
+    query = {name: value for name, value in rest.items() if name in tool.query or not tool.keys_go_in_body}
+    content = {name: value for name, value in rest.items() if name not in query} if tool.keys_go_in_body else whole
 
     body = b""
     if content is not None:
         as_form = tool.body_format == "form" and isinstance(content, dict)
-        body = (_urlencode(content) if as_form else json.dumps(content)).encode()
+        fields_of = f"{tool.body_argument}." if tool.body_argument else ""
+        body = (_urlencode(tool, content, fields_of) if as_form else json.dumps(content)).encode()
         headers = [
             *headers,
             (b"content-type", (tool.content_type or (FORM if as_form else "application/json")).encode()),
         ]
-    request = Request(route.method, route.fill(values), _urlencode(query), headers, body)
+    request = Request(route.method, path, _urlencode(tool, query), headers, body)
 
     action = router.resolve(request.method, request.path)
     if missing := [name for name in route.names if name not in values]:
@@ -58,7 +58,13 @@ def build(router: Router, tool: Tool, arguments: Mapping[str, Any], headers: Hea
     return request, action
 
 
-def _urlencode(arguments: Mapping[str, Any]) -> str:
-    lists = {name: value if isinstance(value, list) else [value] for name, value in arguments.items()}
-    pairs = [(name, as_text(value)) for name, values in lists.items() for value in values if value is not None]
-    return urlencode(pairs, errors="surrogatepass")
+def _urlencode(tool: Tool, arguments: Mapping[str, Any], prefix: str = "") -> str:
+    """A query or a form. `prefix` is what stands before these names in the tool's `encoding`."""
+    fields = []
+    for name, value in arguments.items():
+        if value is not None and (encoding := tool.encoding.get(prefix + name)):
+            fields += encoding.fields(name, value)
+        else:
+            items = value if isinstance(value, list) else [value]
+            fields += [urlencode({name: as_text(item)}, errors="surrogatepass") for item in items if item is not None]
+    return "&".join(fields)

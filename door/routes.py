@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Literal, Self
+from typing import Any, Literal, Self
 from urllib.parse import quote, unquote
 
 from door import paths
+from door.styles import Encoding
+from door.values import as_text
 
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS")
 READ_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
@@ -143,12 +145,15 @@ class Route:
 
     def fill(self, values: Mapping[str, str]) -> str:
         """The path with each value escaped into its place. A missing value leaves its place empty."""
+        return self.place({name: self.escape(name, value) for name, value in values.items()})
+
+    def escape(self, name: str, value: str) -> str:
+        return quote(value, safe="/" if name == self.span_name else "", errors="surrogatepass")
+
+    def place(self, escaped: Mapping[str, str]) -> str:
         parts = _VARIABLE.split(self.template)
         parts[::2] = [quote(text, safe="/%" + _PATH_CHARACTERS) for text in parts[::2]]
-        parts[1::2] = [
-            quote(values.get(name, ""), safe="/" if name == self.span_name else "", errors="surrogatepass")
-            for name in self.names
-        ]
+        parts[1::2] = [escaped.get(name, "") for name in self.names]
         return "".join(parts)
 
     def ties(self, other: "Route") -> bool:
@@ -181,3 +186,25 @@ class Tool:
     body_format: Literal["json", "form"] = "json"
     body_argument: str | None = None
     content_type: str | None = None
+    encoding: Mapping[str, Encoding] = field(default_factory=dict, hash=False)
+
+    @property
+    def keys_go_in_body(self) -> bool:
+        """Whether an argument with no other place is a key of the body, and not of the query."""
+        return self.route.method not in {*READ_METHODS, "DELETE"} and not self.body_argument
+
+    def path(self, arguments: Mapping[str, Any]) -> tuple[str, dict[str, str]]:
+        """The path of a call, and the values that a router should find in it. A missing one leaves its place empty."""
+        escaped = {}
+        for name in self.route.names:
+            if (value := arguments.get(name)) not in (None, ""):
+                encoding = self.encoding.get(name)
+                escaped[name] = encoding.in_path(name, value) if encoding else self.route.escape(name, as_text(value))
+        texts = {name: unquote(text) for name, text in escaped.items() if text}
+        return self.route.place(escaped), self.values(texts)
+
+    def values(self, texts: dict[str, str]) -> dict[str, str]:
+        """The variables' values, given the decoded texts in their places."""
+        return texts | {
+            name: how.without_prefix(name, texts[name]) for name, how in self.encoding.items() if name in texts
+        }

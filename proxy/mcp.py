@@ -1,12 +1,14 @@
 """MCP at `<channel>/mcp`. A tool call becomes the HTTP request that it stands for, and passes the gate as any other."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from email.message import Message as MediaType
 from typing import Any
 
+import httpx
 import mcp_types as types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
@@ -28,6 +30,7 @@ Context = ServerRequestContext[Any, Any]
 _EXCHANGE = "worlddoor.exchange"
 # These describe the MCP message. Other headers, such as a credential, are meant for the world.
 _OF_THE_MESSAGE = (b"accept", b"content-", b"mcp-", b"last-event-id", b"transfer-encoding")
+_LOOPBACK_ORIGIN = re.compile(r"https?://(?:localhost|127\.0\.0\.1|\[::1\])(?::[0-9]+)?")
 
 
 @dataclass(slots=True)
@@ -41,6 +44,7 @@ class _Exchange:
 class Mcp:
     def __init__(self, setup: Setup, gate: Gate) -> None:
         self._contract, self._gate, self._limits = setup.contract, gate, setup.limits
+        self._own_origin = _origin(setup.options.public_url)
         server = Server(
             setup.contract.name,
             version=__version__,
@@ -49,7 +53,7 @@ class Mcp:
             # Or the SDK lists every tool before each call, to check headers that the door never reads.
             get_tool_input_schema=lambda _: None,
         )
-        # Stateless, so that any replica can answer. No list of host names: the channel is what admits a caller.
+        # Stateless, so that any replica can answer. No list of host names, since a container knows the door by any.
         self._manager = StreamableHTTPSessionManager(
             server, json_response=True, stateless=True, max_request_body_size=setup.limits.max_body_bytes
         )
@@ -62,6 +66,9 @@ class Mcp:
             yield
 
     async def __call__(self, arrival: Arrival, scope: Scope, receive: Receive, send: Send) -> None:
+        if not arrival.channel and (origin := self._foreign_origin(arrival.request)):
+            flaw = f"a web page of {origin[:200]} cannot use MCP at the bare address; call through a channel"
+            return await self._gate.handle(replace(arrival, caller=None, action=Action(flaw=flaw)), receive, send)
         # In an outage the gate will refuse the calls, as tool results that the model can read.
         with suppress(UnavailableError):
             if not await self._gate.exists(arrival.world):
@@ -81,6 +88,14 @@ class Mcp:
 
         scope = {**scope, _EXCHANGE: exchange, "path": MCP_PATH, "raw_path": MCP_PATH.encode()}
         await self._manager.handle_request(scope, receive_again, send_once_logged)
+
+    def _foreign_origin(self, request: Request) -> str | None:
+        """A page can reach the bare address by DNS rebinding. Its `Host` is then its own, so that proves nothing."""
+        for name, value in request.headers:
+            origin = value.decode(errors="replace").strip().lower()
+            if name == b"origin" and origin != self._own_origin and not _LOOPBACK_ORIGIN.fullmatch(origin):
+                return origin or "no origin"
+        return None
 
     async def _list(self, context: Context, _: types.PaginatedRequestParams | None) -> types.ListToolsResult:
         caller = _exchange(context).arrival.caller
@@ -134,6 +149,14 @@ class Mcp:
             arrival = replace(arrival, request=cut, action=Action(tool), excess=excess)
         # Shielded, so that the row is still settled if the caller leaves.
         return await asyncio.shield(self._gate.collect(arrival, self._limits.max_body_bytes))
+
+
+def _origin(url: str | None) -> str | None:
+    """As a browser writes it: in lower case, and with no default port."""
+    if url is None:
+        return None
+    parsed = httpx.URL(url)
+    return f"{parsed.scheme}://{parsed.netloc.decode()}"
 
 
 def _text(answer: replies.Collector, limit: int) -> str:

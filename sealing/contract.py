@@ -12,6 +12,7 @@ from pydantic import AfterValidator, Field
 from door.actions import Router
 from door.callers import AGENT, Caller, Role
 from door.routes import METHODS, READ_METHODS, Route, Tool
+from door.styles import FIELD_STYLES, PATH_STYLES, Encoding, Style
 from sealing import documents
 from sealing.documents import Conditions, Document, ExactJson, Pointer, Problem, RouteText, unknown
 
@@ -23,9 +24,21 @@ _FOREIGN_VARIABLE = re.compile(r":\w+|<.+>|\*+\w*|\[.+\]")  # as Express, Flask 
 Effect = Literal["read", "write"]
 
 
+class EncodingEntry(Document):
+    style: Style
+    """OpenAPI's `style`; or `tabDelimited`; or `json`, for the value as JSON text."""
+    explode: bool | None = None
+    """Whether each member of a list or an object is written on its own. By default only for `form`."""
+    allow_reserved: bool = False
+    """In a query or a form, leave characters such as `/` and `:` unescaped."""
+
+    def build(self) -> Encoding:
+        return Encoding(self.style, self.style == "form" if self.explode is None else self.explode, self.allow_reserved)
+
+
 class ToolEntry(Document):
     route: RouteText
-    """A method and a path template, such as `GET /orders/{order_id}`."""
+    """A method and a path template, such as `GET /orders/{order_id}`. A `{path+}` takes one or more segments."""
     description: str | None = None
     parameters: dict[str, ExactJson] | None = None
     """A JSON Schema of the arguments, shown to MCP clients."""
@@ -43,6 +56,13 @@ class ToolEntry(Document):
     """For MCP calls and actor steps: the one argument that is the whole body."""
     content_type: Annotated[str, Field(pattern=r"^[ -~]+$")] | None = None
     """For MCP calls and actor steps: the body's media type, if not the usual one of its format."""
+    encoding: dict[str, EncodingEntry] = Field(default={})
+    """For MCP calls and actor steps: how each of these arguments is written into the path, the query or a form."""
+
+    def build(self, name: str) -> Tool:
+        encoding = {argument: entry.build() for argument, entry in self.encoding.items()}
+        route, query = Route.parse(self.route), frozenset(self.query)
+        return Tool(name, route, query, self.body_format, self.body_argument, self.content_type, encoding)
 
 
 class WorkerEntry(Document):
@@ -96,10 +116,7 @@ class Contract(Document):
 
     @cached_property
     def tools_by_name(self) -> dict[str, Tool]:
-        return {
-            name: Tool(name, Route.parse(e.route), frozenset(e.query), e.body_format, e.body_argument, e.content_type)
-            for name, e in self.tools.items()
-        }
+        return {name: entry.build(name) for name, entry in self.tools.items()}
 
     @cached_property
     def hook_routes(self) -> dict[str, Route]:
@@ -137,12 +154,27 @@ class Contract(Document):
             for id, worker in self.workers.items()
             if worker.allowed_tools == []
         ]
-        return empty + [
-            f'tools.{name}.route: "{part}" matches only that very text. A variable is written {{name}}.'
+        foreign = [
+            f'tools.{name}.route: "{part}" matches only that very text. A variable is written {{name}},'
+            " or {name+} if it may hold slashes."
             for name, tool in self.tools_by_name.items()
             for part in tool.route.template.split("/")
             if _FOREIGN_VARIABLE.fullmatch(part)
         ]
+        return [*empty, *foreign, *self._hooks_within_tools()]
+
+    def _hooks_within_tools(self) -> Iterator[str]:
+        # `/files/a.json` is refused as well as `/files/a`, so a tool whose route ends in a format is affected too.
+        ends = {tool.route.segments[-1].texts[-1] for tool in self.tools_by_name.values()}
+        formats = ["", *sorted(end for end in ends if end.startswith("."))]
+        for hook, route in self.hook_routes.items():
+            spellings = (route.template.rstrip("/") + suffix for suffix in formats)
+            for tool in dict.fromkeys(tool for path in spellings for tool in self.router.lookalikes(path)):
+                if tool.route.names:
+                    yield (
+                        f'hooks.{hook}: "{route}" is also a path of the tool {tool.name} ("{tool.route}"), so that call'
+                        " of the tool is refused to every caller. Give the hook a path that no tool matches."
+                    )
 
 
 def load(path: Path) -> Contract:
@@ -165,6 +197,7 @@ def _problems(contract: Contract) -> Iterator[Problem]:
     yield from _address_problems(contract)
     for name, tool in contract.tools.items():
         yield from _schema_problems(f"tools.{name}.parameters", tool.parameters or {})
+        yield from _encoding_problems(name, tool)
     for id, worker in contract.workers.items():
         yield from _list_problems(contract, f"workers.{id}", worker)
     for id, actor in contract.actors.items():
@@ -203,6 +236,35 @@ def _schema_problems(place: str, schema: dict[str, Any]) -> Iterator[Problem]:
         yield f"{place}.properties", 'should be a table of schemas, such as { id = { type = "string" } }'
     if not isinstance(required, list) or not all(isinstance(each, str) for each in required):
         yield f"{place}.required", "should be a list of names"
+
+
+def _encoding_problems(name: str, entry: ToolEntry) -> Iterator[Problem]:
+    if not entry.encoding:
+        return
+    try:
+        tool = entry.build(name)
+    except ValueError:
+        return  # reported with the routes
+    for argument, encoding in tool.encoding.items():
+        if problem := _encoding_problem(tool, argument, encoding):
+            yield f"tools.{name}.encoding.{argument}", problem
+
+
+def _encoding_problem(tool: Tool, argument: str, encoding: Encoding) -> str | None:
+    if argument in tool.route.names:
+        if encoding.style in FIELD_STYLES:
+            return f"a variable of the route cannot be {encoding.style}. Use one of {', '.join(PATH_STYLES)}."
+        return (
+            "allow_reserved is for a query or a form. For slashes, write {name+}." if encoding.allow_reserved else None
+        )
+    if encoding.style in PATH_STYLES:
+        return f'{encoding.style} is for a variable of the route, and "{tool.route}" has no {{{argument}}}'
+    if argument == tool.body_argument:
+        return f'this is the whole body. Name one of its fields, as in encoding."{argument}.tags".'
+    in_whole = tool.body_argument and argument.startswith(f"{tool.body_argument}.")
+    if tool.body_format == "json" and (in_whole or (tool.keys_go_in_body and argument not in tool.query)):
+        return 'it goes into a JSON body, which has no styles. List it in `query`, or set body_format = "form".'
+    return None
 
 
 def _address_problems(contract: Contract) -> Iterator[Problem]:

@@ -13,12 +13,14 @@ from psycopg.conninfo import conninfo_to_dict
 from door.redaction import TOKEN
 from proxy.limits import Limits
 from proxy.mcp import Mcp
+from proxy.setup import Options
 from sealing.contract import Contract
 from sealing.errors import UnavailableError
 from tests.conftest import CONTRACT
 from tests.harness.commands import eventually
 from tests.harness.sidecar import HTTP, Door, Sidecar
 from tests.proxy.mcp_client import INITIALIZE, STATELESS, connected
+from worlddoor.running.ports import free_port
 
 MOST_BYTES = 100_000
 HEADERS = {"Accept": "application/json, text/event-stream", "Content-Type": "application/json"}
@@ -87,7 +89,9 @@ def test_a_tool_call_leaves_the_request_and_the_row_of_its_http_call(mcp, door, 
     assert json.loads(by_mcp.body) == {"reason": "café"}
     assert by_mcp.header("Authorization") == "Bearer for-the-world"
     assert [name for name, _ in by_mcp.headers if name.lower().startswith(("mcp-", "accept"))] == []
-    first, second = (row.model_dump(exclude={"id", "at", "duration_ms"}) for row in door.log())
+    first, second = (
+        row.model_dump(exclude={"id", "at", "duration_ms", "answered_at", "settled_at"}) for row in door.log()
+    )
     assert first == second
     assert (first["caller"], first["outcome"]) == ("worker:refund", "committed")
 
@@ -181,7 +185,7 @@ def test_a_call_that_cannot_be_built_is_told_why_and_logged(mcp, door, world, to
 
     assert detail.partition(": ")[2] == cause
     assert world.requests == []
-    assert [row.refusal for row in door.log()] == [detail]
+    assert [(row.refusal, row.flags) for row in door.log()] == [(detail, [])]
 
 
 def test_arguments_cannot_make_a_longer_target_than_http_could_send(mcp, door, world):
@@ -327,6 +331,56 @@ def test_a_contract_can_list_only_what_is_allowed_and_keep_its_reasons(serve, wo
     assert world.lines == ["GET /orders?tag=a&tag=b"]
 
 
+def test_the_bare_address_admits_no_foreign_web_page(serve, world, tmp_path):
+    contract = tmp_path / "contract.toml"
+    contract.write_text("mcp = true\n" + CONTRACT.read_text().replace('"shop"', '"shop_at_the_bare_address"'))
+    env_file = tmp_path / "door.env"
+    with free_port() as port:
+        options = ["--port", port, "--public-url", "https://Door.test:443/", "--env-file", env_file]
+        sidecar, bare = serve(contract, "--world", world.url, *options), f"http://127.0.0.1:{port}"
+    foreign = ["https://evil.test", "null", "http://localhost.evil.test", "http://door.test", "http://127.0.0.1@e.test"]
+    own = ["http://localhost:6274", "http://127.0.0.1", "http://[::1]:80", "https://door.test"]
+
+    def post(origin, channel=""):
+        # The host is the page's own after DNS rebinding.
+        headers = HEADERS | ({"Origin": origin, "Host": "evil.test"} if origin else {})
+        return HTTP.post(f"{bare}{channel}/mcp", json=message("get_order", {"order_id": 1}), headers=headers)
+
+    refused = [post(origin) for origin in foreign]
+    stream = HTTP.delete(f"{bare}/mcp/", headers={"Origin": foreign[0]})
+    assert {(reply.status_code, reply.json()["error"]) for reply in [*refused, stream]} == {(403, "identity_conflict")}
+    assert "a web page of https://evil.test" in refused[0].json()["detail"]
+    assert world.requests == []
+
+    channel = f"/w/{TOKEN.search(env_file.read_text())[0]}"
+    assert {reply.status_code for reply in [*map(post, [None, *own]), post(foreign[0], channel)]} == {200}
+    rows = sidecar.client.actions(world.requests[0].header("X-Worlddoor-Trial"))
+    assert [row.caller for row in rows if row.outcome == "refused"] == [None] * 6
+    assert len(world.requests) == 6
+
+
+def test_a_value_with_slashes_is_one_tool_by_http_and_by_mcp_and_meets_its_faults(serve, world, tmp_path):
+    contract = {
+        "name": "files_by_mcp",
+        "mcp": True,
+        "tools": {"read": {"route": "GET /files/{path+}"}, "keys": {"route": "GET /files/admin/keys"}},
+        "workers": {"a": {"address_env": "A_API_URL", "tools": ["read"]}},
+    }
+    (tmp_path / "contract.json").write_text(json.dumps(contract))
+    door = Door(serve(tmp_path / "contract.json"), world.url)
+    door.start(faults=[{"tool": "read", "mode": "unavailable", "on_call": 2}])
+
+    statuses = [door.raw("a", "GET", f"/files/{path}").status_code for path in ["src%2Fapp.py", *["src/app.py"] * 2]]
+    with connected(door.address("a")) as session:
+        failed = [session.call("read", path=path)[0] for path in ("src/app.py", "admin/keys", "a/../b")]
+
+    assert (statuses, failed) == ([200, 503, 200], [False, True, True])
+    assert world.lines == ["GET /files/src%2Fapp.py", "GET /files/src/app.py", "GET /files/src/app.py"]
+    assert [(row.agent_tool, row.arguments, row.flags) for row in door.log()[:4]] == [
+        ("read", {"path": "src/app.py"}, [])
+    ] * 4
+
+
 def test_in_an_outage_the_model_still_reads_a_refusal(empty_database, sql, serve, world, tmp_path):
     (tmp_path / "contract.toml").write_text("mcp = true\n" + CONTRACT.read_text())
     door = Door(serve(tmp_path / "contract.toml", env={"WORLDDOOR_DATABASE_URL": empty_database}), world.url)
@@ -358,7 +412,9 @@ def test_without_mcp_the_sdk_is_never_imported_and_the_path_is_the_worlds(serve,
 
 def test_a_sidecars_own_error_is_not_wrapped_in_a_group_by_the_sdk():
     async def start():
-        async with Mcp(SimpleNamespace(contract=Contract(name="shop"), limits=Limits()), gate=None).running():
+        async with Mcp(
+            SimpleNamespace(contract=Contract(name="shop"), limits=Limits(), options=Options(CONTRACT)), gate=None
+        ).running():
             raise UnavailableError("the database went away")
 
     with pytest.raises(UnavailableError):

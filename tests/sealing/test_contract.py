@@ -23,6 +23,24 @@ def test_only_an_explicit_empty_list_is_warned_of(returns, edited):
     assert warning.startswith("workers.refund.allowed_tools: an empty list allows all")
 
 
+@pytest.mark.parametrize(
+    ("route", "hook", "warned"),
+    [
+        ("GET /contents/{path}", "GET /contents/a", True),
+        ("POST /contents/{path}", "GET /Contents/a/", True),
+        ("GET /contents/{path}.json", "GET /contents/a", True),
+        ("GET /contents/{path+}", "GET /contents/a/b", True),
+        ("GET /contents/{path}", "GET /contents/a/b", False),
+        ("POST /contents/a", "GET /contents/a", False),
+    ],
+)
+def test_a_hook_that_takes_a_value_from_a_tool_is_warned_of(route, hook, warned):
+    contract = validate({"name": "a", "tools": {"read": {"route": route}}, "hooks": {"snapshot": hook}})
+
+    start = f'hooks.snapshot: "{hook}" is also a path of the tool read'
+    assert [warning.startswith(start) for warning in contract.warnings()] == [True] * warned
+
+
 def test_a_shared_worker_has_no_channel(contract):
     assert list(map(str, contract.callers)) == ["agent", "worker:lookup", "worker:refund", "actor:warehouse"]
 
@@ -63,6 +81,11 @@ def test_a_tools_effect_follows_its_method_unless_it_says_otherwise(returns, edi
         ({"mcp": True, "tools.mcp": {"route": "POST /mcp/"}}, "tools.mcp.route: /mcp is the door's own"),
         ({"workers.refund.alowed_tools": []}, 'no key is named "alowed_tools". Did you mean "allowed_tools"?'),
         ({"tools.other": "GET /other"}, "tools.other: should be a table"),
+        ({"tools.get_order.encoding": {"order_id": {"style": "form"}}}, "order_id: a variable of the route cannot"),
+        ({"tools.get_order.encoding": {"order": {"style": "label"}}}, "has no {order}"),
+        ({"tools.get_order.encoding": {"tags": {"style": "csv"}}}, "encoding.tags.style: should be 'simple'"),
+        ({"tools.issue_refund.encoding": {"tags": {"style": "form"}}}, "encoding.tags: it goes into a JSON body"),
+        ({"tools.get_order.encoding": {"b": {"style": "form"}}, "tools.get_order.body_argument": "b"}, "whole body"),
         ({"name": ...}, "name: is required"),
     ],
 )

@@ -15,9 +15,19 @@ from worlddoor.cli.output import Exit, say, warn
 @click.option("--openapi", type=PATH, metavar="FILE", help="Make a tool of each operation of this document.")
 @click.option("--include", multiple=True, metavar="SELECTOR", help="Only operations with this tag, method or path.")
 @click.option("--exclude", multiple=True, metavar="SELECTOR", help="No operations with this tag, method or path.")
+@click.option("--slash-in", multiple=True, metavar="NAME", help="This path parameter may hold slashes: write {NAME+}.")
+@click.option("--keep-base-path", is_flag=True, help="Put the base path in the routes, for a client that adds it.")
 @click.option("-o", "--output", type=PATH, default="contract.toml", show_default=True, metavar="CONTRACT")
 @click.option("--force", is_flag=True, help="Replace the file if it exists.")
-def init(openapi: Path | None, include: tuple[str, ...], exclude: tuple[str, ...], output: Path, force: bool) -> None:
+def init(
+    openapi: Path | None,
+    include: tuple[str, ...],
+    exclude: tuple[str, ...],
+    slash_in: tuple[str, ...],
+    keep_base_path: bool,
+    output: Path,
+    force: bool,
+) -> None:
     """Write a starting contract."""
     if output.suffix.lower() == ".json":
         raise InputError(f"{output}: a starting contract has comments, so it is TOML. Name it .toml.")
@@ -26,12 +36,16 @@ def init(openapi: Path | None, include: tuple[str, ...], exclude: tuple[str, ...
     if openapi:
         from worlddoor.openapi import import_contract
 
-        imported = import_contract(openapi, include=include, exclude=exclude)
+        imported = import_contract(
+            openapi, include=include, exclude=exclude, slash_in=slash_in, keep_base_path=keep_base_path
+        )
         for line in imported.skipped:
             warn(line)
         text, contents, base_path = imported.text, f" with {imported.tools} tools", imported.base_path
     elif include or exclude:
         raise InputError("--include and --exclude choose among the operations of --openapi")
+    elif slash_in or keep_base_path:
+        raise InputError("--slash-in and --keep-base-path change the routes that --openapi imports, so they need it")
     else:
         text, contents, base_path = Path(__file__).with_name("starting_contract.toml").read_text("utf-8"), "", ""
     output.parent.mkdir(parents=True, exist_ok=True)
@@ -39,6 +53,7 @@ def init(openapi: Path | None, include: tuple[str, ...], exclude: tuple[str, ...
     say(f"Wrote {output}{contents}.")
     if base_path:
         say(f"The base path {base_path} belongs in --world (or --world-path), not in the routes.")
+        say("If the agent's client adds it by itself, import again with --keep-base-path.")
     say(f"Next: worlddoor serve {output} --world http://HOST:PORT{base_path} --env-file door.env")
 
 

@@ -1,7 +1,8 @@
 """Starts a contract from a service's OpenAPI document, and checks a contract against one.
 
 `parsing` turns the file into JSON values and `document` finds the operations in them. `importing` makes a tool of each,
-with `selection`, `names`, `arguments` and `schemas`, and `writing` lays the contract out. `auditing` stands alone.
+with `selection`, `names`, `arguments`, `encodings` and `schemas`, and `writing` lays the contract out. `auditing`
+stands alone.
 """
 
 from worlddoor.openapi.auditing import audit

@@ -24,9 +24,11 @@ _ANY_VALUE = "123"
 
 def audit(contract: Contract, path: Path) -> list[str]:
     """Warnings about a contract, given the OpenAPI document of its world."""
-    document = Document(path)
     declared = {_shape(tool.route) for tool in contract.tools_by_name.values()}
-    service = _service_routes(document, declared)
+    bare = Document(path)
+    # With the base path or without, whichever way the contract has written its own routes.
+    document = max(bare, bare.keeping_base_path(), key=lambda each: len(declared & set(map(_shape, _routes(each)))))
+    service = _routes(document)
     undeclared = [route for route in service if _shape(route) not in declared]
     warnings = [*_holes(contract, service, undeclared), *_open_hooks(contract, undeclared)]
     warnings += [
@@ -48,18 +50,12 @@ def looks_like_hook(route: Route) -> bool:
 
 
 def _shape(route: Route) -> object:
-    """A route less the names of its variables."""
-    return route.method, route.segments
+    """A route less the names of its variables and any `+`, which few documents have."""
+    return route.method, tuple(segment.texts for segment in route.segments)
 
 
-def _service_routes(document: Document, declared: set[object]) -> list[Route]:
-    """With the base path or without, whichever way the contract has written its own."""
-    bare = [operation.route for operation in document.operations if operation.route]
-    try:
-        based = [Route.parse(f"{route.method} {document.base_path}{route.template}") for route in bare]
-    except ValueError:
-        return bare
-    return max(bare, based, key=lambda routes: len(declared.intersection(map(_shape, routes))))
+def _routes(document: Document) -> list[Route]:
+    return [operation.route for operation in document.operations if operation.route]
 
 
 def _holes(contract: Contract, service: list[Route], undeclared: list[Route]) -> Iterator[str]:
@@ -87,14 +83,26 @@ def _passes_as(contract: Contract, tool: Tool, path: str) -> bool:
 
 
 def _common_path(route: Route, other: Route) -> str | None:
-    if route.method != other.method or len(route.segments) != len(other.segments):
+    count = max(len(route.segments), len(other.segments))
+    ours, theirs = _stretched(route, count), _stretched(other, count)
+    if route.method != other.method or len(ours) != len(theirs):
         return None
     path = ""
-    for pair in zip(route.segments, other.segments, strict=True):
+    for pair in zip(ours, theirs, strict=True):
         if (text := _common_text(*pair)) is None:
             return None
         path += "/" + quote(text, safe=":@,=$()")
     return path
+
+
+def _stretched(route: Route, count: int) -> tuple[Segment, ...]:
+    """Its segments, with as many variables for a `{name+}` as make up the count."""
+    extra = count - len(route.segments)
+    if route.span is None or not extra:
+        return route.segments
+    before, after = route.segments[route.span].texts
+    spread = (Segment((before, "")), *[Segment(("", ""))] * (extra - 1), Segment(("", after)))
+    return (*route.segments[: route.span], *spread, *route.segments[route.span + 1 :])
 
 
 def _common_text(one: Segment, other: Segment) -> str | None:

@@ -1,10 +1,11 @@
 """A Swagger 2.0 or OpenAPI 3 document: its base path, its operations, and the references within it."""
 
+import copy
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 from urllib.parse import unquote
 
 from jsonpointer import JsonPointerException, resolve_pointer
@@ -82,7 +83,7 @@ class Operation:
     method: str  # `*` for a whole path that could not be read
     path: str
     details: Details = field(default_factory=Details)
-    route: Route | None = None  # below the base path; None if there is a problem
+    route: Route | None = None  # None if there is a problem
     problem: str = ""
 
     def __str__(self) -> str:
@@ -101,10 +102,16 @@ class Document:
         self.title = root.info.title
         self.consumes = root.consumes
         self.base_path = root.servers[0].base_path if root.servers else f"/{root.base_path.strip('/')}".rstrip("/")
-        items = {key: item for key, item in root.paths.items() if not key.startswith("x-")}
-        self.operations = [operation for key, item in items.items() for operation in self._operations(key, item)]
+        self._items = {key: item for key, item in root.paths.items() if not key.startswith("x-")}
+        self.operations = self._all_operations(self.base_path)
         if not self.operations:
             raise InputError(f"{path}: has no operations under `paths`")
+
+    def keeping_base_path(self) -> Self:
+        """The same document, with each operation's route starting at its server's root."""
+        document = copy.copy(self)
+        document.operations = self._all_operations("")
+        return document
 
     def resolve(self, node: Any) -> Any:
         """What a node refers to, with its own keys on top. Raises InputError unless that is within the document."""
@@ -124,7 +131,10 @@ class Document:
     def read(self, model: type[P], node: Any, place: str) -> P:
         return documents.validate(model, self.resolve(node), place)
 
-    def _operations(self, path: str, node: Any) -> Iterator[Operation]:
+    def _all_operations(self, root: str) -> list[Operation]:
+        return [operation for path, item in self._items.items() for operation in self._operations(root, path, item)]
+
+    def _operations(self, root: str, path: str, node: Any) -> Iterator[Operation]:
         try:
             item = self.read(_PathItem, node or {}, "the path")
         except InputError as error:
@@ -133,20 +143,22 @@ class Document:
         # Any other key counts as a method, so that one the door does not know is named rather than missed.
         for key, operation in (item.model_extra or {}).items():
             if key not in _NOT_METHODS and not key.startswith("x-"):
-                yield self._operation(key.upper(), path, item, operation)
+                yield self._operation(key.upper(), root, path, item, operation)
 
-    def _operation(self, method: str, path: str, item: _PathItem, node: Any) -> Operation:
+    def _operation(self, method: str, root: str, path: str, item: _PathItem, node: Any) -> Operation:
         details = Details()
         try:
             details = self.read(Details, node, "the operation")
             details = details.model_copy(update={"parameters": item.parameters + details.parameters})
-            route = Route.parse(f"{method} {self._below_base(details.servers or item.servers)}{path}")
+            route = Route.parse(f"{method} {self._below(root, details.servers or item.servers)}{path}")
         except (InputError, ValueError) as error:
             return Operation(method, path, details, problem=str(error).replace("\n", "; "))
         return Operation(method, path, details, route)
 
-    def _below_base(self, servers: list[_Server]) -> str:
+    def _below(self, root: str, servers: list[_Server]) -> str:
         own = servers[0].base_path if servers else self.base_path
-        if not f"{own}/".startswith(f"{self.base_path}/"):
-            raise InputError(f"its own server, {servers[0].url}, is outside the base path {self.base_path}")
-        return own.removeprefix(self.base_path)
+        if not f"{own}/".startswith(f"{root}/"):
+            raise InputError(
+                f"its own server, {servers[0].url}, is outside the base path {root}. Import with --keep-base-path"
+            )
+        return own.removeprefix(root)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from door.routes import Route
+from sealing.documents import unknown
 from sealing.errors import InputError
 from worlddoor.openapi.arguments import Arguments
 from worlddoor.openapi.auditing import looks_like_hook
@@ -31,35 +32,60 @@ class Imported:
     """One line for each operation that could not be a tool, with the reason."""
 
 
-def import_contract(path: Path, *, include: Sequence[str] = (), exclude: Sequence[str] = ()) -> Imported:
+def import_contract(
+    path: Path,
+    *,
+    include: Sequence[str] = (),
+    exclude: Sequence[str] = (),
+    slash_in: Sequence[str] = (),
+    keep_base_path: bool = False,
+) -> Imported:
     """Read an OpenAPI document and write its contract. Raises InputError if no operation can be a tool."""
-    document = Document(path)
+    document = Document(path).keeping_base_path() if keep_base_path else Document(path)
+    operations = select(document.operations, include, exclude, path)
+    variables = {name for operation in operations if operation.route for name in operation.route.names}
+    if idle := [name for name in slash_in if name not in variables]:
+        raise InputError(*(f"{path}: --slash-in: {unknown('path parameter', name, variables)}" for name in idle))
     names = tool_names(document.operations)
     tools, skipped = [], []
     alike: dict[object, list[Route]] = defaultdict(list)
-    for operation in select(document.operations, include, exclude, path):
-        if (route := operation.route) is None:
+    for operation in operations:
+        if operation.route is None:
             skipped.append(one_line(f"{operation}: {operation.problem}"))
             continue
+        route, notes = _widened(operation.route, slash_in)
         group = alike[route.literals]
         if rival := next(filter(route.ties, group), None):
             skipped.append(one_line(f"{operation}: one request would match both this and {rival}"))
             continue
         group.append(route)
-        tools.append(_draft(document, names[operation], route, operation.details))
+        tools.append(_draft(document, names[operation], route, operation.details, notes))
     if not tools:
         raise InputError(f"{path}: no operation can be a tool", *(f"{path}: {line}" for line in skipped))
     name = "_".join(re.findall(r"\w+", unicodedata.normalize("NFC", document.title).lower()))[:MAX_LENGTH] or "api"
-    return Imported(contract_text(name, document.base_path, tools, skipped), len(tools), document.base_path, skipped)
+    base_path = "" if keep_base_path else document.base_path
+    return Imported(contract_text(name, base_path, tools, skipped), len(tools), base_path, skipped)
 
 
-def _draft(document: Document, name: str, route: Route, details: Details) -> Draft:
+def _widened(route: Route, slash_in: Sequence[str]) -> tuple[Route, list[str]]:
+    """The route with a `+` on the last of these variables that can have one, and a note on each of the others."""
+    notes = []
+    for name in reversed(route.names):
+        if name in slash_in and name != route.span_name:
+            try:
+                route = route.widened(name)
+            except ValueError as error:
+                notes.append(f"{name} takes no slashes here: {error}.")
+    return route, notes
+
+
+def _draft(document: Document, name: str, route: Route, details: Details, notes: list[str]) -> Draft:
     arguments = Arguments(document, route, details)
     keys = {"route": arguments.keys["route"]}
     if description := _description(details):
         keys["description"] = description
     hook = ["If this route is the harness's own, move it under [hooks]."] if looks_like_hook(route) else []
-    return Draft(name, route.method, keys | arguments.keys, hook + arguments.notes)
+    return Draft(name, route.method, keys | arguments.keys, hook + notes + arguments.notes)
 
 
 def _description(details: Details) -> str:

@@ -45,6 +45,15 @@ class Schemas:
         properties = {name: part for name, part in properties.items() if not _get(part, "readOnly", bool)}
         return schema | {"properties": properties, "required": [name for name in properties if name in required]}
 
+    def types(self, schema: Schema) -> set[str]:
+        """The types that a flat schema or one of its alternatives names or implies, other than null."""
+        types = set()
+        for part in (schema, *map(self.flat, alternatives(schema)[:MAX_ALL_OF])):
+            named = _get(part, "type", list) or [part.get("type")]
+            implied = [kind for kind, key in (("array", "items"), ("object", "properties")) if part.get(key)]
+            types |= {kind for kind in _TYPES if kind in named} or set(implied)
+        return types - {"null"}
+
     def expand(self, root: Schema) -> Schema:
         """Write out a schema. Its own properties are all kept, however many."""
         result: Schema = {}

@@ -10,6 +10,7 @@ import tomli_w
 from door.routes import METHODS, READ_METHODS
 
 _EXAMPLE_TOOLS = 3
+_REWRITE_URLS = "rewrite_urls = true  # so that a client which follows a URL in an answer stays behind the door"
 _MCP = "# mcp = true  # to serve these tools at <channel>/mcp as well"
 
 
@@ -28,7 +29,7 @@ def contract_text(name: str, base_path: str, tools: list[Draft], skipped: list[s
     where = f"end --world with the base path {base_path}" if base_path else "--world needs no base path"
     blocks = [
         _comments([f"Imported from OpenAPI: {where}.", "Example workers are at the end."]),
-        [*_pairs({"name": name, "methods": [method for method in METHODS if method in used]}), _MCP],
+        [*_pairs({"name": name, "methods": [method for method in METHODS if method in used]}), _REWRITE_URLS, _MCP],
         *([_comments(f"Not a tool: {line}" for line in skipped)] if skipped else []),
         *(_tool(tool) for tool in tools),
         *(_comments(worker) for worker in _example_workers(tools)),
@@ -44,10 +45,12 @@ def one_line(text: str) -> str:
 def _tool(tool: Draft) -> Iterator[str]:
     keys = dict(tool.keys)
     schema = dict(keys.pop("parameters"))
+    encoding = keys.pop("encoding", {})
     properties = schema.pop("properties", {})
     yield from _comments(dict.fromkeys(tool.notes))
     yield f"[tools.{tool.name}]"
     yield from _pairs(keys)
+    yield from _pairs(encoding, "encoding.")
     yield from _pairs(schema, "parameters.")
     yield from _pairs(properties, "parameters.properties.")
 

@@ -15,6 +15,7 @@ def test_the_starting_contract_seals_and_is_not_written_over(cli):
 
     assert (sealed.returncode, sealed.stderr) == (0, "")
     assert hashlib.sha256(Path("seal/door.json").read_bytes()).hexdigest() in sealed.stdout
+    assert contracts.load(Path("new/contract.toml")).rewrite_urls
     Path("new/contract.toml").write_text("mine")
     assert cli("init", "-o", "new/contract.toml").returncode == 2
     assert Path("new/contract.toml").read_text() == "mine"
@@ -69,6 +70,32 @@ def test_explain_says_what_the_door_does(cli, door, caller, method, target):
         assert done.returncode == 1
         assert done.stdout.startswith(f"refused: {row.refusal_code} ({reply.status_code}): {row.refusal}\n")
     assert f"tool: {row.agent_tool or 'none'}" in done.stdout
+
+
+def test_a_refusal_names_the_option_of_init_that_lifts_it(cli):
+    paths = {"/files/{path}": {"get": {"operationId": "read"}}}
+    Path("api.json").write_text(json.dumps({"swagger": "2.0", "basePath": "/api/v1", "paths": paths}))
+
+    def explain(*options):
+        cli("init", "--openapi", "api.json", "--force", *options)
+        with Path("contract.toml").open("a") as contract:
+            contract.write('[workers.a]\naddress_env = "A"\ntools = ["read"]')
+        return cli("explain", "contract.toml", "--as", "worker:a", "GET", "/api/v1/files/src/app.py").stdout
+
+    assert "--keep-base-path" in explain()
+    assert '"GET /api/v1/files/{path+}" would allow this' in explain("--keep-base-path")
+    assert explain("--keep-base-path", "--slash-in", "path").splitlines() == [
+        "allowed: read is on the list of worker:a",
+        "tool: read, GET /api/v1/files/{path+}",
+        "arguments: path = src/app.py",
+    ]
+
+
+@pytest.mark.parametrize("options", [["--keep-base-path"], ["--slash-in", "path"]])
+def test_an_option_of_the_import_needs_a_document(cli, options):
+    done = cli("init", *options)
+
+    assert (done.returncode, "--openapi" in done.stderr, Path("contract.toml").exists()) == (2, True, False)
 
 
 def test_explain_suggests_the_caller_that_was_meant(cli):

@@ -84,18 +84,71 @@ def test_an_operation_inherits_and_overrides_its_paths_parameters(document, cont
 
 
 @pytest.mark.parametrize(
-    ("keys", "description"),
+    ("keys", "value", "query"),
     [
-        (TAGS, "Values joined by ','."),
-        ({"schema": TAGS, "explode": False}, "Values joined by ','."),
-        ({"schema": TAGS, "style": "pipeDelimited"}, "Values joined by '|'."),
-        ({"content": {JSON: {"schema": TAGS}}}, "A JSON array."),
+        (TAGS, ["a", "b"], "q=a,b"),
+        (TAGS | {"collectionFormat": "multi"}, ["a", "b"], "q=a&q=b"),
+        (TAGS | {"collectionFormat": "tsv"}, ["a", "b"], "q=a%09b"),
+        ({"schema": TAGS, "explode": False}, ["a,b", "c"], "q=a%2Cb,c"),
+        ({"schema": {"type": ["array", "null"]}, "explode": False}, ["a", "b"], "q=a,b"),
+        ({"schema": {"anyOf": [TAGS, {"type": "null"}]}, "explode": False}, ["a", "b"], "q=a,b"),
+        ({"schema": {"allOf": [{"items": {"type": "string"}}]}, "explode": False}, ["a", "b"], "q=a,b"),
+        ({"schema": {}, "explode": False}, ["a", "b"], "q=a,b"),
+        ({"schema": {"type": "string"}, "explode": False}, "a,b", "q=a%2Cb"),
+        ({"schema": TAGS, "style": "pipeDelimited"}, ["a", "b"], "q=a%7Cb"),
+        ({"schema": TAGS, "style": "spaceDelimited", "explode": True}, ["a", "b"], "q=a&q=b"),
+        ({"schema": NOTE}, {"text": "x"}, "text=x"),
+        ({"schema": NOTE, "style": "deepObject"}, {"text": "x"}, "q%5Btext%5D=x"),
+        ({"schema": {"type": "string"}, "allowReserved": True}, "/a?b", "q=/a?b"),
+        ({"content": {JSON: {"schema": TAGS}}}, ["a"], "q=%5B%22a%22%5D"),
+        ({"content": {"text/plain": {}}}, "a", "q=a"),
     ],
 )
-def test_an_array_that_is_sent_as_one_value_is_asked_for_as_text(document, contract_of, keys, description):
-    contract = contract_of(document({"/a": {"get": parameter("q", **keys)}}))
+def test_a_query_parameter_is_written_in_its_style(sent, keys, value, query):
+    assert sent("get", parameter("q", **keys), {"q": value})[0] == f"/a/7?{query}"
 
-    assert contract.tools["get_a"].parameters["properties"]["q"] == {"type": "string", "description": description}
+
+@pytest.mark.parametrize(
+    ("keys", "value", "path"),
+    [
+        (TAGS, [3, 4], "/a/3,4"),
+        (TAGS | {"collectionFormat": "pipes"}, [3, 4], "/a/3%7C4"),
+        ({"schema": TAGS}, [3, 4], "/a/3,4"),
+        ({"schema": NOTE, "explode": True}, {"text": "x"}, "/a/text=x"),
+        ({"schema": {"type": "integer"}, "style": "label"}, 5, "/a/.5"),
+        ({"schema": {"type": "integer"}, "style": "matrix"}, 5, "/a/;id=5"),
+        ({"schema": TAGS, "style": "matrix", "explode": True}, [3, 4], "/a/;id=3;id=4"),
+    ],
+)
+def test_a_path_parameter_is_written_in_its_style(sent, keys, value, path):
+    assert sent("get", parameter("id", "path", **keys), {"id": value})[0] == path
+
+
+@pytest.mark.parametrize("whole", [False, True], ids=["spread", "as one argument"])
+def test_a_forms_fields_are_written_as_its_encoding_says(sent, whole):
+    encoding = {"a": {"explode": False}, "b": {"style": "deepObject"}, "c": {"contentType": JSON}, "d": None}
+    schema = {"properties": {"a": TAGS, "b": NOTE, "c": TAGS, "d": NOTE, "e": TAGS}}
+    fields = {"a": [1, 2], "b": {"text": "x"}, "c": [1], "d": {}, "e": [1, 2]}
+    operation = {"requestBody": {"content": {FORM: {"schema": schema, "encoding": encoding}}}}
+
+    target, _, form = (
+        sent("post", operation | parameter("a", schema=TAGS), {"a": [3, 4], "body": fields})
+        if whole
+        else sent("post", operation, fields)
+    )
+
+    assert form == "a=1,2&b%5Btext%5D=x&c=%5B1%5D&d=%7B%7D&e=1&e=2"
+    assert target == ("/a/7?a=3&a=4" if whole else "/a/7")
+
+
+def test_swaggers_form_parameters_follow_their_collection_format(sent):
+    assert sent("post", parameter("a", "formData", **TAGS), {"a": [1, 2]}, swagger="2.0")[2] == "a=1,2"
+
+
+def test_a_joined_array_is_still_an_array_to_the_model(document, contract_of):
+    contract = contract_of(document({"/a": {"get": parameter("q", schema=TAGS, explode=False)}}))
+
+    assert contract.tools["get_a"].parameters["properties"]["q"] == TAGS
 
 
 @pytest.mark.parametrize(
@@ -103,7 +156,7 @@ def test_an_array_that_is_sent_as_one_value_is_asked_for_as_text(document, contr
     [
         (body(NOTE, "multipart/form-data"), "cannot send this body: multipart/form-data."),
         (parameter("X-Key", "header", required=True), "send no header or cookie: X-Key."),
-        (parameter("filter", schema=NOTE), "send filter as JSON text, not key by key."),
+        (parameter("q", style="matrix"), "is not one of form, deepObject, spaceDelimited, pipeDelimited."),
         (body({"$ref": "https://shop.test/a"}), '"https://shop.test/a" is outside the document, and is not followed.'),
         ({"requestBody": {"$ref": "#/gone"}}, 'The body accepts anything: "#/gone" refers to nothing.'),
         (parameter("q", "url"), "in: should be 'path', 'query', 'header', 'cookie', 'body' or 'formData'."),

@@ -37,6 +37,9 @@ def test_a_route_that_hides_behind_a_template_is_named_with_who_can_call_it(warn
         (GET_ORDER, "GET /orders/{id}:audit", "/orders/123:audit"),
         ("GET /{shop}/orders", "GET /admin/{table}", "/admin/orders"),
         ("GET /files/{id}.json", "GET /files/all.json", "/files/all.json"),
+        ("GET /projects/{id+}", "GET /projects/{id}/keys/{key}", "/projects/123/keys/123"),
+        ("GET /projects/{id+}/log", "GET /projects/{id}/keys/{key}", "/projects/123/keys/log"),
+        ("GET /{shop}/orders", "GET /admin/{rest+}", "/admin/orders"),
     ],
 )
 def test_a_template_that_overlaps_only_in_part_is_found(warnings, allowed, hidden, path):
@@ -87,7 +90,7 @@ def test_an_import_points_out_a_tool_that_looks_like_a_hook(document):
 
 
 def test_what_could_not_be_checked_is_said(warnings):
-    unreadable, unrelated = warnings(["GET /pets", "GET /files/{path+}"])
+    unreadable, unrelated = warnings(["GET /pets", "GET /files/{path*}"])
 
-    assert unreadable.startswith("GET /files/{path+} could not be checked")
+    assert unreadable.startswith("GET /files/{path*} could not be checked")
     assert unrelated.startswith("no tool's route is in")

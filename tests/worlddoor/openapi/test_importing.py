@@ -53,6 +53,7 @@ def test_a_contract_has_a_block_for_each_tool_and_a_line_for_each_argument(docum
         "",
         'name = "café_shop"',
         'methods = ["GET"]',
+        "rewrite_urls = true  # so that a client which follows a URL in an answer stays behind the door",
         "# mcp = true  # to serve these tools at <channel>/mcp as well",
         "",
         "[tools.getOrder]",
@@ -97,12 +98,48 @@ def test_an_operations_own_server_extends_its_route(document, contract_of):
     assert contract_of(path).tools["get_a"].route == "GET /beta/a"
 
 
+def test_a_kept_base_path_starts_every_route_and_is_no_part_of_the_worlds_address(document, contract_of):
+    path = document({"/a": {"get": {}}, "/b": {"servers": [{"url": "/v2"}], "get": {}}}, servers=[{"url": "/v1"}])
+
+    contract = contract_of(path, keep_base_path=True)
+
+    assert {name: tool.route for name, tool in contract.tools.items()} == {"get_a": "GET /v1/a", "get_b": "GET /v2/b"}
+    assert import_contract(path, keep_base_path=True).base_path == ""
+    assert audit(contract, path) == []
+
+
+@pytest.mark.parametrize(
+    ("template", "route", "note"),
+    [
+        ("/files/{path}", "/files/{path+}", ""),
+        ("/files/{path+}", "/files/{path+}", ""),
+        ("/{path}:undo", "/{path+}:undo", ""),
+        ("/files/{filepath}", "/files/{filepath}", ""),
+        ("/{repo}/files/{path}", "/{repo}/files/{path+}", "# repo takes no slashes here: only one variable"),
+        ("/files/{path}.{type}", "/files/{path}.{type}", "# path takes no slashes here: {path+} can share"),
+    ],
+)
+def test_slash_in_widens_the_variables_that_it_names(document, template, route, note):
+    path = document({template: {"get": {}}, "/z/{repo}/{x}": {"put": {}}, "/y/{path}": {"put": {}}})
+
+    text = import_contract(path, slash_in=["path", "repo"]).text
+
+    assert f'route = "GET {route}"' in text
+    assert note in text
+    assert audit(with_workers(text), path) == []
+
+
+def test_slash_in_with_a_name_that_no_route_has_is_refused(document):
+    with pytest.raises(InputError, match=re.escape('--slash-in: no path parameter is named "ids". Did you mean "id"?')):
+        import_contract(document(SHOP), slash_in=["ids"])
+
+
 @pytest.mark.parametrize(
     ("path", "item", "line"),
     [
         ("/a", {"trace": {}}, "TRACE /a: TRACE is not one of"),
         ("/a?b=1", {"get": {}}, "GET /a?b=1: a route has no query"),
-        ("/a/{rest+}", {"get": {}}, "GET /a/{rest+}: {rest+} is not a plain name"),
+        ("/a/{rest*}", {"get": {}}, "GET /a/{rest*}: {rest*} is not a plain name"),
         ("/orders/{key}", {"get": {}}, "GET /orders/{key}: one request would match both this and GET /orders/{id}"),
         ("/a", {"$ref": "https://shop.test/a"}, '* /a: "https://shop.test/a" is outside the document'),
         ("/a", {"$ref": "#/paths/~1a"}, '* /a: "#/paths/~1a" refers only to further references'),
