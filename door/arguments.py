@@ -4,12 +4,13 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import parse_qsl
 
-from door import headers, multipart, values
+from door import headers, multipart, overrides, values
 from door.bodies import Body
+from door.overrides import Override
 from door.requests import FORM, Request
 
 MAX_BYTES = 1024 * 1024
@@ -35,7 +36,7 @@ class Arguments:
     values: dict[str, Any]
     conflicts: list[str]
     complete: bool  # the request holds nothing but `values`
-    overrides_method: bool
+    override: Override | None  # what a server may route by, in place of the request line
     unnamed: Unnamed | None = None  # if not complete: all that `values` lacks, where that is known
 
 
@@ -57,13 +58,23 @@ def read(request: Request, path_values: Mapping[str, str], body: Body) -> Argume
             if values.as_text(merged[name]) != values.as_text(source[name]):
                 conflicts.add(name)
         merged |= source
-    overrides = "_method" in query.fields or "_method" in content.fields
-    if not (query.readable and content.readable and content.unnamed is None):
-        overrides = overrides or any(map(_METHOD_FIELD.search, (body.data, request.query.encode())))
     kept = _smallest(merged) if len(body.data) > MAX_BYTES else merged
     readable = query.readable and content.readable and len(kept) == len(merged)
     unnamed = content.unnamed if readable else None
-    return Arguments(kept, sorted(conflicts), readable and unnamed is None, overrides, unnamed)
+    complete = readable and unnamed is None
+    override = overrides.find(request, body)
+    if override and not (complete and _is_flat(request, content)) and _quotes_method_field(request, body):
+        override = replace(override, barred=True)
+    return Arguments(kept, sorted(conflicts), complete, override, unnamed)
+
+
+def _is_flat(request: Request, content: _Source) -> bool:
+    repeats = any(isinstance(value, list) for value in content.fields.values())
+    return not repeats and b"multipart/" not in headers.get(request.headers, b"content-type").lower()
+
+
+def _quotes_method_field(request: Request, body: Body) -> bool:
+    return any(map(_METHOD_FIELD.search, (body.data, request.query.encode())))
 
 
 def _body(body: Body, content_type: bytes) -> _Source:

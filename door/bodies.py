@@ -1,18 +1,16 @@
-"""Bounded readings of a body, for the log. The world and the caller always get the bytes as they were sent."""
+"""Bounded readings of a body, for the decision and the log."""
 
 import re
-import zlib
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from door import values
+from door import compression, values
 from door.redaction import Redactor
 
 # Read this far past the cap, so that a secret which straddles the cut is still whole when it is redacted.
 CUT_MARGIN = 4096
 
-_GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 _COMPRESSION = re.compile(rb"gzip|deflate|br|zstd|compress")
 
 
@@ -43,8 +41,14 @@ def decode(data: bytes, coding: bytes, limit: int) -> Body:
     coding = coding.lower()
     if not data or coding in (b"", b"identity"):
         return Body(data)
-    if coding in (b"gzip", b"x-gzip", b"deflate"):
-        inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
-        with suppress(zlib.error):
-            return Body(inflater.decompress(data, limit), inflater.eof and not inflater.unused_data)
+    if coding in compression.CODINGS:
+        decompressor, plain = compression.Decompressor(coding), bytearray()
+        with suppress(compression.CorruptError):
+            # Servers disagree about whether a second member counts.
+            for piece in decompressor.feed(data, one_member=True):
+                plain += piece
+                if len(plain) > limit:
+                    break
+            if plain or decompressor.finished:
+                return Body(bytes(plain[:limit]), decompressor.finished and len(plain) <= limit)
     return Body(data, whole=False, packed=bool(_COMPRESSION.search(coding)))

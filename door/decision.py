@@ -14,6 +14,7 @@ from door.arguments import Arguments
 from door.callers import HARNESS, Caller
 from door.redaction import TOKEN
 from door.requests import Request
+from door.urls import OUTSIDE
 
 
 class Code(StrEnum):
@@ -107,18 +108,20 @@ def judge(call: Call, rules: Rules) -> Refusal | None:
 
 
 def _trick(call: Call, router: Router) -> str | None:
-    """What no caller may do, whatever its list."""
+    """What no list can permit."""
     request = call.request
-    if name := headers.override(request.headers):
-        return f"{name} would override the route"
-    if call.arguments.overrides_method:
-        return "_method would override the route"
+    if (override := call.arguments.override) and (override.barred or (call.caller and call.caller.limited)):
+        return override.reason
+    if override and override.reaches_hook(request.path, router):
+        return f"{override.reason}, and it could lead to a hook of the harness"
     if name := headers.unreadable(request.headers):
         return f"the header {name} is not UTF-8"
     if headers.upgrades_with_body(request.headers):
         return "a request with a body cannot ask for an Upgrade; set the client to HTTP/1.1"
     if router.reaches_hook(request.path, call.action):
         return "the route is a hook of the harness"
+    if request.path.startswith(OUTSIDE):
+        return "the link leads out of the world's base path"
     if call.action.ambiguity and paths.climbs(request.path):
         return f"the path could leave the world's base path: {call.action.ambiguity}"
     return None
@@ -127,7 +130,7 @@ def _trick(call: Call, router: Router) -> str | None:
 def _forbidden(call: Call, rules: Rules) -> Refusal | None:
     if rules.forbidden is None:
         return None
-    if call.action.tool is None or call.action.ambiguity:
+    if call.action.tool is None or call.action.ambiguity or call.arguments.override:
         return Refusal(Code.CAPABILITY_FORBIDDEN, f"{call.name} is not plainly a tool, as evaluation mode requires")
     if capability := rules.forbidden.get(call.name):
         return Refusal(Code.CAPABILITY_FORBIDDEN, f"{call.name} needs {capability}, which is forbidden in evaluation")

@@ -24,6 +24,7 @@ class Ending:
     body: bytes | None = None  # the start of the answer, as it came
     coding: bytes = b""
     whole: bool = True
+    flags: tuple[Flag, ...] = ()  # of what the caller got
     answered: bool = False  # the caller is about to have the world's answer
     abandoned: bool = False  # the door stopped waiting, so the world may still be at work
 
@@ -42,6 +43,8 @@ def admission(call: Call, body: Body, redactor: Redactor, cap: int) -> dict[str,
         flags.append(Flag.ARGUMENTS_INCOMPLETE)
     if call.excess or body.packed or len(body.data) > cap:
         flags.append(Flag.REQUEST_CUT)
+    if call.arguments.override:
+        flags.append(Flag.ROUTE_OVERRIDE)
     return {
         "caller": caller and str(caller),
         "worker_id": caller and caller.worker_id,
@@ -83,7 +86,9 @@ def settlement(ending: Ending, redactor: Redactor, cap: int) -> dict[str, Any]:
         plain = stored == body.data and b"\\" not in stored
         entry |= {"response_body": _base64(stored), "result": result if plain else redactor.value(result)}
         if not ending.whole or body.packed or len(body.data) > cap:
-            entry["flags"] = [Flag.RESPONSE_CUT]
+            entry["flags"] = [Flag.RESPONSE_CUT, *ending.flags]
+        elif ending.flags:
+            entry["flags"] = ending.flags
     return entry
 
 

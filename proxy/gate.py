@@ -9,14 +9,16 @@ from typing import Any
 import httpx
 from starlette.types import Receive, Send
 
-from door import arguments, bodies, credentials, decision, headers, requests
+from door import arguments, bodies, credentials, decision, headers, links, requests
 from door.actions import Action
 from door.bodies import Body
 from door.callers import HARNESS, Caller, Role
 from door.decision import Call, Code, Refusal
+from door.links import Links
 from door.outcomes import NoticeCode, Outcome
 from door.redaction import Redactor
 from door.requests import Request
+from door.urls import BaseUrl
 from proxy import entries, replies
 from proxy.entries import Ending
 from proxy.metrics import Metrics
@@ -24,7 +26,7 @@ from proxy.relay import Relay
 from proxy.setup import Setup
 from proxy.store.presence import Presence
 from proxy.store.recorder import Recorder
-from proxy.views import View
+from proxy.views import Destination, View
 from sealing.errors import UnavailableError
 
 OVERLOADED = Refusal(Code.OVERLOADED, "the door's queues are full", 503)
@@ -60,6 +62,7 @@ class _Admission:
 
     call: Call
     view: View | None
+    channel: BaseUrl | None
     redactor: Redactor
     id: int
     trial_id: str | None
@@ -75,10 +78,11 @@ class Gate:
         presence: Presence,
         transport: httpx.AsyncBaseTransport,
         metrics: Metrics,
+        public_url: str,
     ) -> None:
         self._setup, self._limits = setup, setup.limits
         self._recorder, self._presence, self._transport, self._metrics = recorder, presence, transport, metrics
-        self._base_path = httpx.URL(setup.options.public_url or "").raw_path.decode().rstrip("/")
+        self._public_url, self._base_path = public_url, httpx.URL(public_url).raw_path.rstrip(b"/")
         self._views: dict[str | None, View] = {}
         self._in_flight = 0
 
@@ -121,6 +125,9 @@ class Gate:
 
     def _read(self, arrival: Arrival) -> tuple[Call, Body]:
         request, caller = arrival.request, arrival.caller
+        # A load balancer that strips the door's own base path may say so. That is nothing to the world.
+        if self._base_path and (stripped := (b"x-forwarded-prefix", self._base_path)) in request.headers:
+            request = replace(request, headers=[pair for pair in request.headers if pair != stripped])
         if caller == HARNESS:
             action = Action()
         else:
@@ -132,14 +139,35 @@ class Gate:
         found = arguments.read(request, action.values, body)
         return Call(caller, request, action, found, arrival.excess, by_name=arrival.action is not None), body
 
+    def _channel(self, arrival: Arrival) -> BaseUrl | None:
+        """The address at which the caller reached the door. None for the door's own calls."""
+        if arrival.cause or arrival.caller in (None, HARNESS):
+            return None
+        # A load balancer may have put a name of its own in Host.
+        host = b"" if self._setup.options.public_url else headers.get(arrival.request.headers, b"host")
+        return links.channel_url(self._public_url, host, arrival.channel)
+
+    def _restored(self, arrival: Arrival, view: View, channel: BaseUrl) -> tuple[Call, Body]:
+        """The call, with the world's address wherever its arguments quote the caller's channel."""
+        call, body = self._read(arrival)
+        forbidden = self._setup.rules.forbidden
+        if forbidden is not None and (not call.action.tool or call.name in forbidden):
+            return call, body
+        if not isinstance(destination := view.destination(call, self._setup), Destination):
+            return call, body
+        return self._read(replace(arrival, request=Links(destination.base_url, channel).in_request(call.request, body)))
+
     async def _admit(self, arrival: Arrival, call: Call, body: Body, screened: Refusal | None) -> _Admission | None:
         """Commit the call's row. None for an actor's step whose trial is over."""
-        world, cause = arrival.world, arrival.cause
+        world, cause, sent = arrival.world, arrival.cause, body
         secrets = credentials.find(call.request.headers, call.arguments.values)
         if call.caller is None:
             secrets.append(arrival.channel.removeprefix("/w/"))
+        channel = self._channel(arrival)
         for _ in range(_MOST_ROUNDS):
             view = cause.view if cause else self._views.get(world)
+            if view and channel and not screened and links.may_quote(channel, arrival.request.query, sent.data):
+                call, body = self._restored(arrival, view, channel)
             redactor = (view.redactor if view else self._setup.redactor).plus(secrets)
             entry = entries.admission(call, body, redactor, self._limits.log_body_bytes)
             entry |= self._reasons(call, screened, view, redactor)
@@ -150,7 +178,7 @@ class Gate:
                 entry |= {"parent_id": cause.parent_id, "step": cause.step}
             answer = await self._recorder.record(world, entry)
             if "id" in answer:
-                return _Admission(call, view, redactor, **answer)
+                return _Admission(call, view, channel, redactor, **answer)
             if cause:
                 return None
             self._views.pop(world, None)
@@ -195,10 +223,12 @@ class Gate:
         own = [(headers.CALLER, str(call.caller).encode()), *view.headers]
         if admission.trial_id:
             own.append((headers.TRIAL, admission.trial_id.encode()))
+        destination, channel = view.destination(call, self._setup), admission.channel
         relay = Relay(
             request=call.request,
             own_headers=own,
-            channel=self._base_path + arrival.channel,
+            links=Links(destination.base_url, channel) if channel and isinstance(destination, Destination) else None,
+            rewrite_urls=self._setup.contract.rewrite_urls,
             fault=fault,
             hold=bool(fault or steps),
             keep_bytes=entries.kept_bytes(self._limits.log_body_bytes),
@@ -208,7 +238,7 @@ class Gate:
             receive=receive,
             send=send,
         )
-        await relay.run(self._transport, view.destination(call, self._setup))
+        await relay.run(self._transport, destination)
 
     async def _settle(
         self, arrival: Arrival, admission: _Admission, view: View, steps: list[int], since: float, ending: Ending

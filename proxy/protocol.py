@@ -11,6 +11,7 @@ from httptools import HttpRequestParser
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from door.decision import Code, Refusal
+from proxy import replies
 from proxy.limits import LARGEST_HEAD, LONGEST_TARGET
 
 UNREAD = "worlddoor.unread"
@@ -21,6 +22,10 @@ HAS_LEFT = "worlddoor.has_left"
 _CORKED_BYTES = 4096
 _MALFORMED = Refusal(Code.NOT_PERMITTED, "the request is not valid HTTP; is its URL percent-encoded?", 400)
 _HEAD_TOO_LARGE = Refusal(Code.TOO_LARGE, f"the headers are larger than {LARGEST_HEAD} bytes", 431)
+_BAD_REQUEST = (
+    b"HTTP/1.1 400 Bad Request\r\ndate: %b\r\ncontent-type: text/plain; charset=utf-8\r\ncontent-length: %d\r\n"
+    b"connection: close\r\n\r\n%b"
+)
 _REQUEST_LINE = re.compile(rb"([A-Za-z-]{1,32}) (/.*) HTTP/1\.[01]\r?\n")
 
 
@@ -121,7 +126,9 @@ class _Bounded(HttpToolsProtocol):
         self._given_up = True
         line = _REQUEST_LINE.match(self._start)
         if not line or not self._in_head or (self.cycle and not self.cycle.response_complete):
-            return super().send_400_response(refusal.detail)
+            detail = refusal.detail.encode()
+            self.transport.write(_BAD_REQUEST % (replies.date()[1], len(detail), detail))
+            return self.transport.close()
         self.parser = HttpRequestParser(self)
         self.parser.feed_data(b"GET %b HTTP/1.0\r\n\r\n" % quote(line[2], safe=punctuation).encode())
         cast(dict[str, object], self.scope).update({"method": line[1].decode(), UNREAD: refusal})

@@ -14,14 +14,15 @@ from starlette.types import Receive, Send
 from door import headers
 from door.faults import Fault, Mode
 from door.headers import Headers
+from door.links import Links
 from door.outcomes import Outcome
 from door.requests import Request
 from proxy import replies
+from proxy.answers import Answer
 from proxy.entries import Ending
 from proxy.views import Destination
 from sealing.manifest import Operation
 
-_BODILESS = (204, 304)
 _UNSETTLED = {"error": "log_incomplete", "detail": "the call went to the world, but its end could not be logged"}
 
 
@@ -29,7 +30,8 @@ _UNSETTLED = {"error": "log_incomplete", "detail": "the call went to the world, 
 class Relay:
     request: Request
     own_headers: Headers
-    channel: str  # the start of a path that leads back through the caller's channel
+    links: Links | None  # None for the door's own calls, whose answers stay as they are
+    rewrite_urls: bool
     fault: Fault | None
     hold: bool  # the caller gets no byte before the row is settled
     keep_bytes: int
@@ -49,12 +51,12 @@ class Relay:
             ending = Ending(outcome, served_by=served_by, seconds=time.perf_counter() - began)
             ending.abandoned = isinstance(error, httpx.TimeoutException)
             return await self._fail(ending, error)
-        answer = _Answer(response, self.request.method, self.keep_bytes)
+        answer = Answer(response, self.request, self.keep_bytes)
         stream = cast(httpx.AsyncByteStream, response.stream)
         try:
-            if isinstance(destination, Destination) and (location := headers.get(answer.headers, b"location")):
-                answer.headers = self._relocated(answer.headers, location, destination)
-            await self._deliver(answer, lambda: answer.ending(served_by, time.perf_counter() - began))
+            if self.links:
+                answer.link_back(self.links, in_body=self.rewrite_urls)
+            await self._deliver(answer, lambda: answer.ending(served_by, time.perf_counter() - began, early=self.hold))
         finally:
             await stream.aclose()
 
@@ -68,13 +70,13 @@ class Relay:
         request = httpx.Request(
             self.request.method,
             to.url,
-            headers=headers.towards_world(self.request.headers, self.own_headers),
+            headers=[*headers.towards_world(self.request.headers, self.own_headers), headers.VIA],
             stream=httpx.ByteStream(self.request.body),
             extensions={"target": (to.address.base_path + self.request.target).encode(), "socket": to.address.socket},
         )
         return await transport.handle_async_request(request)
 
-    async def _deliver(self, answer: "_Answer", ending: Callable[[], Ending]) -> None:
+    async def _deliver(self, answer: Answer, ending: Callable[[], Ending]) -> None:
         try:
             ahead = await answer.read_ahead(everything=self.hold)
         except httpx.TransportError as error:
@@ -106,7 +108,7 @@ class Relay:
         ending.answered = answered and not self.has_left()
         return self.settle(ending)
 
-    async def _stream(self, answer: "_Answer", chunk: bytes) -> bytes | None:
+    async def _stream(self, answer: Answer, chunk: bytes) -> bytes | None:
         """Pass on all but the last part, and return that. None if the world or the caller broke off."""
 
         async def pass_on(chunk: bytes) -> bytes | None:
@@ -128,6 +130,7 @@ class Relay:
 
     async def _fail(self, ending: Ending, error: httpx.TransportError | None) -> None:
         """Answer in the world's place: for its failure, or for the fault that loses its answer."""
+        ending.flags = ()
         if self.fault and self.fault.mode is Mode.TIMEOUT_AFTER_COMMIT:
             ending.status, body = int(self.fault.status), self.fault.body
         else:
@@ -137,52 +140,3 @@ class Relay:
         if self.fault:
             await replies.hold_back(self.receive, self.fault.delay_seconds)
         await replies.reply(self.send, ending.status, body)
-
-    def _relocated(self, head: Headers, location: bytes, destination: Destination) -> Headers:
-        base = destination.address.base_path
-        requested = destination.address.origin + base + self.request.target
-        moved = headers.relocate(location.decode("latin-1"), requested=requested, base_path=base, channel=self.channel)
-        return [(name, moved.encode("latin-1") if name == b"location" else value) for name, value in head]
-
-
-class _Answer:
-    """The world's answer as it comes, and a copy of its start."""
-
-    def __init__(self, response: httpx.Response, method: str, keep_bytes: int) -> None:
-        self.status = response.status_code
-        self.headers: Headers = headers.end_to_end([(name.lower(), value) for name, value in response.headers.raw])
-        if self.status in _BODILESS:
-            self.headers = [pair for pair in self.headers if pair[0] != b"content-length"]
-        length = headers.get(self.headers, b"content-length")
-        self._left = 0 if method == "HEAD" or self.status in _BODILESS else int(length) if length else None
-        self._chunks = aiter(cast(httpx.AsyncByteStream, response.stream))
-        self._kept: list[bytes] = []
-        self._room = keep_bytes
-        self.finished = self._left == 0
-
-    async def read(self) -> bytes:
-        chunk = await anext(self._chunks, b"")
-        if self._room > 0:
-            self._kept.append(chunk[: self._room])
-        self._room -= len(chunk)
-        if self._left is not None:
-            self._left -= len(chunk)
-        self.finished = not chunk or self._left == 0
-        return chunk
-
-    async def read_ahead(self, *, everything: bool) -> bytes:
-        """The first part if the length is known, so that a short answer goes in one piece. Or all that a row keeps."""
-        if not 200 <= self.status <= 599 or headers.has_control(self.headers):
-            raise httpx.ReadError("its status or a header is not valid HTTP")
-        chunks = []
-        if everything and b"text/event-stream" not in headers.get(self.headers, b"content-type"):
-            while not self.finished and self._room > 0:
-                chunks.append(await self.read())
-        elif self._left:
-            chunks.append(await self.read())
-        return b"".join(chunks)
-
-    def ending(self, served_by: str | None, seconds: float) -> Ending:
-        status, coding = self.status, headers.get(self.headers, b"content-encoding")
-        whole = self.finished and self._room >= 0
-        return Ending(Outcome.of(status), status, status, served_by, seconds, b"".join(self._kept), coding, whole)

@@ -1,7 +1,11 @@
 """The answers that the door gives by itself, and a stand-in caller for calls that it makes by itself."""
 
 import asyncio
+import time
+from collections.abc import Awaitable
 from contextlib import suppress
+from email.utils import formatdate
+from functools import lru_cache
 from typing import Any
 
 import orjson
@@ -24,6 +28,26 @@ async def reply(send: Send, status: int, body: Any, extra: Headers = ()) -> None
 async def refuse(send: Send, refusal: Refusal, *, opaque: bool) -> None:
     body = {"error": refusal.code, "detail": "the call was refused" if opaque else refusal.detail}
     await reply(send, refusal.status, body, [(headers.REFUSAL, refusal.code.encode())])
+
+
+def dated(send: Send) -> Send:
+    """Gives Date to each answer that lacks it, whether the door's or the world's (RFC 9110, section 6.6.1)."""
+
+    def send_dated(message: Message) -> Awaitable[None]:
+        if message["type"] == "http.response.start" and not headers.get(head := message.get("headers", ()), b"date"):
+            message["headers"] = [*head, date()]
+        return send(message)
+
+    return send_dated
+
+
+def date() -> tuple[bytes, bytes]:
+    return _date(int(time.time()))
+
+
+@lru_cache(maxsize=1)
+def _date(second: int) -> tuple[bytes, bytes]:
+    return b"date", formatdate(second, usegmt=True).encode()
 
 
 async def hold_back(receive: Receive, seconds: float) -> None:

@@ -11,7 +11,7 @@ import uvicorn
 from anyio import to_thread
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from proxy import protocol
+from proxy import protocol, replies
 from proxy.control import Control
 from proxy.gate import Gate
 from proxy.listener import Listener
@@ -64,7 +64,7 @@ async def run(
         stack.push_async_callback(presence.leave)
         stack.push_async_callback(recorder.close)
         transport = await stack.enter_async_context(Transport(setup.limits.world_seconds))
-        gate = Gate(setup, recorder, presence, transport, metrics)
+        gate = Gate(setup, recorder, presence, transport, metrics, public_url)
         mcp = None
         if setup.contract.mcp:
             from proxy.mcp import Mcp  # the SDK takes over a second to import
@@ -98,7 +98,7 @@ def _config(app: ASGIApp, setup: Setup) -> uvicorn.Config:
         access_log=False,  # it would print tokens
         proxy_headers=False,
         server_header=False,
-        date_header=False,
+        date_header=False,  # it would stand beside the world's own
         backlog=BACKLOG,
         timeout_keep_alive=_IDLE_SECONDS,
         timeout_graceful_shutdown=1 if setup.options.private else DRAIN_SECONDS,
@@ -107,7 +107,7 @@ def _config(app: ASGIApp, setup: Setup) -> uvicorn.Config:
 
 def _by_port(control_port: int, control: ASGIApp, data: ASGIApp) -> ASGIApp:
     def app(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
-        return (control if scope["server"][1] == control_port else data)(scope, receive, send)
+        return (control if scope["server"][1] == control_port else data)(scope, receive, replies.dated(send))
 
     return app
 

@@ -10,6 +10,7 @@ from door.decision import Call
 from door.faults import Faults
 from door.headers import Headers
 from door.redaction import Redactor
+from door.urls import BaseUrl
 from proxy.setup import Setup
 from sealing.addresses import Address
 from sealing.errors import UnavailableError
@@ -24,6 +25,7 @@ class Destination:
     address: Address
     url: httpx.URL
     served_by: str
+    base_url: BaseUrl
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,4 +76,4 @@ class View:
 @lru_cache(maxsize=1024)
 def _destination(url: str, served_by: str) -> Destination:
     address = Address.parse(url)
-    return Destination(address, httpx.URL(address.origin), served_by)
+    return Destination(address, httpx.URL(address.origin), served_by, BaseUrl(address.origin, address.base_path))

@@ -38,7 +38,7 @@ def read(body=b"", content_type=JSON, query="", path_values=None, whole=True):
     ],
 )
 def test_plain_arguments_are_read_in_full(call, values):
-    assert read(**call) == arguments.Arguments(values, conflicts=[], complete=True, overrides_method=False)
+    assert read(**call) == arguments.Arguments(values, conflicts=[], complete=True, override=None)
 
 
 def test_later_sources_win_and_names_that_disagree_are_listed():
@@ -117,11 +117,11 @@ def test_what_no_argument_names_is_kept_beside_the_arguments(body, content_type,
     ],
 )
 def test_a_method_override_is_found_wherever_a_framework_looks(call):
-    assert read(**call).overrides_method
+    assert read(**call).override.barred
 
 
 def test_a_name_that_only_ends_in_method_overrides_nothing():
-    assert not read(b'{"payment_method": "card"', query="payment_method=card").overrides_method
+    assert not read(b'{"payment_method": "card"', query="payment_method=card").override
 
 
 def test_a_huge_argument_is_left_out_and_the_small_ones_kept():

@@ -141,6 +141,7 @@ def test_the_world_gets_end_to_end_headers_and_the_doors_own_and_no_others(sidec
     own = {
         "host": world.url.removeprefix("http://"),
         "content-length": "2",
+        "via": "1.1 worlddoor",
         "x-tenant": "acme",
         "x-worlddoor-caller": "worker:refund",
         "x-worlddoor-trial": door.trial.trial_id,

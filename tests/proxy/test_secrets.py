@@ -155,7 +155,10 @@ def test_a_compressed_body_that_cannot_be_searched_is_not_kept(door, world):
     assert door.call("agent", "POST", "/a", content=twice, headers=coded).text == door.address("agent")
 
     [row] = door.log()
-    assert (bodies(row), row.flags) == ((b"", b""), ["arguments_incomplete", "request_cut", "response_cut"])
+    assert (bodies(row), row.flags) == (
+        (b"", b""),
+        ["arguments_incomplete", "request_cut", "route_override", "response_cut"],
+    )
 
 
 def test_proxy_settings_are_ignored(door, world, http_proxy):
