@@ -15,13 +15,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from door import paths
-from door.routes import Rank, Route, Segment, Tool
+from door.routes import Rank, Route, Segment, Tool, by_text
 
 # A character for private use, so a value that is no route's fixed text.
 _ANY_VALUE = "\ue000"
 _DOTS = frozenset({".", ".."})
-# Ranks that count fixed text alone, and not how many segments a variable takes.
-_BY_TEXT = (Rank.VARIABLE, Rank.VARIABLE, Rank.MIXED, Rank.MIXED, Rank.LITERAL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,7 +120,7 @@ class Router:
 
             def precedence(tool: Tool) -> tuple[list[Rank], bool, tuple[Rank, ...]]:
                 ranks = tool.route.ranks_over(count)
-                return _by_text(ranks), tool.route.method == method, ranks
+                return by_text(ranks), tool.route.method == method, ranks
 
             tools.sort(key=precedence, reverse=True)
         return tools[0] if tools and tools[0].route.method == method else None
@@ -206,16 +204,12 @@ def _contends(route: Route, method: str, winner: Tool | None, count: int) -> boo
     own, theirs = winner.route.ranks_over(count), route.ranks_over(count)
     if answers:
         return not _narrower(own, theirs)
-    return _narrower(_by_text(theirs), _by_text(own))
+    return _narrower(by_text(theirs), by_text(own))
 
 
 def _folded(route: Route) -> tuple[Segment, ...]:
     """Its segments as a lenient server has them, less the empty one of a trailing slash."""
     return tuple(Segment(tuple(map(paths.fold, s.texts)), s.spans) for s in route.segments if s.texts != ("",))
-
-
-def _by_text(ranks: Iterable[Rank]) -> list[Rank]:
-    return [_BY_TEXT[rank] for rank in ranks]
 
 
 def _narrower(ranks: Iterable[Rank], others: Iterable[Rank]) -> bool:

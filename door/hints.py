@@ -8,7 +8,7 @@ from functools import lru_cache
 from door import paths
 from door.actions import Action, Router
 from door.requests import Request
-from door.routes import Rank, Route, Tool
+from door.routes import Rank, Route, Tool, by_text
 
 _LONGEST_BASE_PATH = 4
 
@@ -25,7 +25,7 @@ def _slash_hint(router: Router, request: Request, allowed: Container[str] | None
     count = len(paths.lenient(request.path))
     candidates = [tool for tool in _widened(router).lookalikes(request.path) if tool.route.method == request.method]
     # Those that say most come first. Of one tool's variables, the last is the likeliest to hold a path.
-    candidates.sort(key=lambda tool: (len(tool.route.segments), tool.route.ranks_over(count)), reverse=True)
+    candidates.sort(key=lambda tool: (by_text(ranks := tool.route.ranks_over(count)), ranks), reverse=True)
     for wide in (tool for tool in candidates if tool.name == candidates[0].name):
         tool = next(tool for tool in router.tools if tool.name == wide.name)
         action = _with(router, wide).resolve(request.method, request.path)

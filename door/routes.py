@@ -1,7 +1,7 @@
 """Route templates, and tools: what a contract declares about a world."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, Literal, Self
@@ -27,6 +27,14 @@ class Rank(IntEnum):
     MIXED_SPAN = 2  # {name+}:cancel
     MIXED = 3  # {id}.json
     LITERAL = 4
+
+
+_BY_TEXT = (Rank.VARIABLE, Rank.VARIABLE, Rank.MIXED, Rank.MIXED, Rank.LITERAL)
+
+
+def by_text(ranks: Iterable[Rank]) -> list[Rank]:
+    """The ranks by fixed text alone, however many segments a variable takes."""
+    return [_BY_TEXT[rank] for rank in ranks]
 
 
 @dataclass(frozen=True, slots=True)
@@ -158,7 +166,9 @@ class Route:
 
     def ties(self, other: "Route") -> bool:
         """Whether some request matches both routes, with no segment to prefer one by."""
-        alike = self.method == other.method and self.ranks == other.ranks
+        if (self.span is None) != (other.span is None):
+            return False
+        alike = self.method == other.method and by_text(self.ranks) == by_text(other.ranks)
         return alike and all(map(Segment.overlaps, self.segments, other.segments))
 
 

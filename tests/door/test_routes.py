@@ -45,6 +45,7 @@ def test_a_bad_route_is_rejected_with_its_cause(text, cause):
         ("GET /a", "GET /aa", False),
         ("GET /a/{x+}", "GET /a/{y+}", True),
         ("GET /a/v{x+}", "GET /a/{y+}.json", True),
+        ("GET /{a}/{b+}", "GET /{a+}/{b}", True),
         ("GET /a/{x+}", "GET /a/{y}", False),
         ("GET /a/{x+}", "GET /a/{y+}/b", False),
     ],

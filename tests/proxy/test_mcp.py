@@ -381,6 +381,23 @@ def test_a_value_with_slashes_is_one_tool_by_http_and_by_mcp_and_meets_its_fault
     ] * 4
 
 
+def test_the_world_gets_each_argument_in_its_style(serve, world, tmp_path):
+    styles = {"make": {"style": "matrix"}, "year": {"style": "label"}, "price": {"style": "deepObject"}}
+    find = {"route": "GET /cars/{make}/{year}", "encoding": styles | {"tags": {"style": "form", "explode": False}}}
+    worker = {"address_env": "A_API_URL", "tools": ["find"]}
+    contract = {"name": "styles_by_mcp", "mcp": True, "tools": {"find": find}, "workers": {"a": worker}}
+    (tmp_path / "contract.json").write_text(json.dumps(contract))
+    door = Door(serve(tmp_path / "contract.json"), world.url)
+    door.start()
+
+    with connected(door.address("a")) as session:
+        assert not session.call("find", make="saab", year=1990, price={"max": 5}, tags=["a", "b"])[0]
+
+    assert world.lines == ["GET /cars/;make=saab/.1990?price%5Bmax%5D=5&tags=a,b"]
+    [row] = door.log()
+    assert (row.arguments, row.flags) == ({"make": "saab", "year": "1990", "price[max]": "5", "tags": "a,b"}, [])
+
+
 def test_in_an_outage_the_model_still_reads_a_refusal(empty_database, sql, serve, world, tmp_path):
     (tmp_path / "contract.toml").write_text("mcp = true\n" + CONTRACT.read_text())
     door = Door(serve(tmp_path / "contract.toml", env={"WORLDDOOR_DATABASE_URL": empty_database}), world.url)

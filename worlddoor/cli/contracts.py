@@ -121,6 +121,8 @@ def explain(seal: Path, name: str, method: str, target: str) -> Exit:
         say("arguments: " + ", ".join(f"{key} = {value}" for key, value in call.arguments.values.items()))
     if action.ambiguity and not refusal:
         say(f"flagged ambiguous_path: {action.ambiguity}")
+    if call.arguments.override and not refusal:
+        say(f"flagged route_override: {call.arguments.override.reason}")
     if refusal and caller.limited:
         say(f"the list of {caller}: {', '.join(contract.allowed_to(caller)) or 'empty'}")
     return Exit.FAILED if refusal else Exit.FINE
