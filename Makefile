@@ -2,18 +2,23 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python .venv --constraint constraints.txt
+# Name a gitea of your own, and micromamba is not needed.
+export GITEA ?= .venv-gitea-server/bin/gitea
 # Tests and benchmarks start Python hundreds of times, and would compile the source each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test integration soundness lint bench chaos constraints
+.PHONY: demo gitea test integration soundness lint bench chaos constraints
 
 demo: .venv/product
 	$(BIN)/worlddoor demo
 
+gitea: .venv/product $(GITEA) .venv-gitea/installed
+	$(BIN)/python examples/gitea/run.py --gitea $(GITEA) --python .venv-gitea/bin/python $(OPTIONS)
+
 test: .venv/tools .venv-recipes/installed
 	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 
-integration: .venv/tools tests/node_modules
+integration: .venv/tools tests/node_modules $(GITEA) .venv-gitea/installed
 	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile tests/integration tests/soundness
 
 soundness: .venv/tools tests/node_modules
@@ -47,11 +52,15 @@ $(BIN)/uv:
 	$(INSTALL) --editable '.[dev]'
 	touch $@
 
-# The agent frameworks of the recipes, apart, so that neither becomes a dependency.
-.venv-recipes/installed: examples/recipes/requirements.txt | $(BIN)/uv
-	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-recipes
-	$(BIN)/uv pip install --quiet --python .venv-recipes --requirements $<
+# An example's agent has its libraries apart, so that none becomes a dependency.
+.venv-%/installed: examples/%/requirements.txt | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D) --requirements $<
 	touch $@
+
+.venv-gitea-server/bin/gitea:
+	@command -v micromamba >/dev/null || { echo "Install micromamba, or give GITEA=path/to/gitea." >&2; exit 1; }
+	micromamba create --quiet --yes --prefix "$(CURDIR)/.venv-gitea-server" --channel conda-forge gitea=1.25.5
 
 # Express, for the worlds of tests/integration and tests/soundness.
 tests/node_modules: tests/package-lock.json
