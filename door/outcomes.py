@@ -59,10 +59,28 @@ class NoticeCode(StrEnum):
     UNATTRIBUTED_CALL = "unattributed_call"
     # A failure may be the world's doing.
     WORLD_DID_NOT_ANSWER = "world_did_not_answer"
+    # The log or a snapshot does not account for everything.
+    UNDECLARED_WRITE = "undeclared_write"
+    UNEXPLAINED_STATE_CHANGE = "unexplained_state_change"
+    WRITE_OUTLIVED_TRIAL = "write_outlived_trial"
+    REPLY_CUT = "reply_cut"
+    CHECK_SAW_NO_CALLS = "check_saw_no_calls"
     # For the reader only.
+    WORLD_ADDRESS_EXPOSED = "world_address_exposed"
     CHECK_NEEDS_LATE_WORKER = "check_needs_late_worker"
     CHECK_ARGUMENT_UNKNOWN = "check_argument_unknown"
 
 
 ADVICE = (NoticeCode.CHECK_NEEDS_LATE_WORKER, NoticeCode.CHECK_ARGUMENT_UNKNOWN)
 """The only notices of the door's that a trial can have, and pass."""
+
+FROM_GRADING = (
+    NoticeCode.WORLD_DID_NOT_ANSWER,
+    NoticeCode.UNDECLARED_WRITE,
+    NoticeCode.UNEXPLAINED_STATE_CHANGE,
+    NoticeCode.WRITE_OUTLIVED_TRIAL,
+    NoticeCode.REPLY_CUT,
+    NoticeCode.CHECK_SAW_NO_CALLS,
+    NoticeCode.WORLD_ADDRESS_EXPOSED,
+)
+"""The notices that grading alone gives. They are in a result, and never in the evidence's own list."""

@@ -18,6 +18,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Discriminator,
+    Field,
     JsonValue,
     Tag,
     ValidationError,
@@ -25,6 +26,7 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from door import values
+from door.matching import conditions
 from door.routes import Route
 from sealing.errors import InputError
 
@@ -72,6 +74,11 @@ def _respelt(route: str) -> str:
     return route
 
 
+def _conditions(table: dict[str, Any]) -> dict[str, Any]:
+    conditions.parse(table)
+    return table
+
+
 def _pointer(text: str) -> str:
     if not re.fullmatch(r"(/([^/~]|~[01])*)+", text):
         raise ValueError(f'"{text}" is not a JSON Pointer, such as "/orders/*/updated_at"')
@@ -79,7 +86,7 @@ def _pointer(text: str) -> str:
 
 
 Json = Annotated[JsonValue, BeforeValidator(_plain)]
-Conditions = dict[str, Json]
+Conditions = Annotated[dict[str, Json], Field(min_length=1), AfterValidator(_conditions)]
 Pointer = Annotated[str, AfterValidator(_pointer)]
 ExactJson = Annotated[JsonValue, BeforeValidator(_exact)]
 RouteText = Annotated[str, AfterValidator(_respelt)]

@@ -7,11 +7,13 @@ from pydantic import Field
 
 from door import __version__
 from door.outcomes import Status
-from sealing.contract import Effect
+from sealing.contract import AGENT_ENV, Effect
 from sealing.evidence import Evaluation
 from sealing.records import Moment, Notice, Record
 
 FORMAT = 1
+CUT_MARK = "\n[cut]"
+"""Ends a reply that was longer than is kept."""
 
 Cleanup = Literal["exited", "terminated", "killed", "leaked"]
 Finding = Literal["passed", "failed", "inconclusive", "unmeasured"]
@@ -32,6 +34,9 @@ class Verdict(StrEnum):
 class ToolFacts(Record):
     method: str
     effect: Effect
+    route: str | None = None
+    """The path template."""
+    success: dict[str, Any] | None = None
 
 
 class ProcessFacts(Record):
@@ -41,6 +46,7 @@ class ProcessFacts(Record):
     """The runner stopped it for running out of time."""
     stdout: str = ""
     """A worker's. The agent's is the reply."""
+    stdout_cut: bool = False
     stderr: str = ""
 
     @property
@@ -80,10 +86,16 @@ class Facts(Record):
     notices: list[Notice] = Field(default=[])
     tools: dict[str, ToolFacts] = Field(default={})
     callers: list[str] = Field(default=[])
+    address_variables: list[str] = Field(default=[AGENT_ENV])
+    """Where the agent and its workers were told to find the door."""
     processes: dict[str, ProcessFacts] = Field(default={})
     """By caller, and `world`. Empty if the agent never ran."""
     state_before: Any = None
     state_after: Any = None
+    ignored_state: list[str] = Field(default=[])
+    """The contract's `hooks.ignore`."""
+    earlier_writes: list[int] = Field(default=[])
+    """The ids of earlier trials' rows that the world may still have been working on when this one began."""
     check_files: dict[str, str] = Field(default={})
     """The SHA-256 of each file of Python checks, by the name that the scenario gives it."""
 
@@ -134,9 +146,13 @@ class StateChange(Record):
 class Result(Facts):
     """A graded trial."""
 
+    grading_rules: int = 1
+    """The revision of the rules that gave these grades."""
     verdict: Verdict
     reason: str
     checks: list[GradedCheck]
+    call_count: int | None = None
+    """The rows of the agent and its workers."""
     workers: dict[str, WorkerResult]
     changes: dict[str, Changes]
     state_changes: list[StateChange]

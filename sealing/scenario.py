@@ -12,6 +12,7 @@ from pydantic import Field
 from door import values
 from door.callers import Caller
 from door.faults import Fault, Faults, Mode
+from door.matching import tree
 from door.outcomes import NoticeCode
 from door.routes import Route
 from sealing import documents
@@ -96,6 +97,8 @@ class Scenario(Document):
     ) = None
     """The worker-action deadline, from the trial's start: one number for all separate workers, or one for each."""
     timeout_seconds: Annotated[Seconds, Field(gt=0)] = 300
+    no_calls_ok: bool = False
+    """The agent may rightly never call a tool."""
     faults: Annotated[list[FaultEntry], Field(max_length=1000)] = Field(default=[])
     actor_steps: Annotated[list[ActorStep], Field(max_length=1000)] = Field(default=[])
     checks: Annotated[list[Check], Field(max_length=1000)] = Field(default=[])
@@ -142,7 +145,12 @@ def _misspelt(check: Check, contract: Contract) -> Iterator[str]:
         schema: dict[str, Any] = contract.tools[check.tool].parameters or {}
         declared = [*contract.tools_by_name[check.tool].route.names, *schema.get("properties", ())]
         for name in check.arguments:
-            if name not in declared and (near := get_close_matches(name, declared, n=1, cutoff=0.8)):
+            root = tree.parse_name(name)[0]
+            if (
+                name not in declared
+                and root not in declared
+                and (near := get_close_matches(root, declared, n=1, cutoff=0.8))
+            ):
                 yield f'the check {check.id} names "{name}", which {check.tool} lacks. Did you mean "{near[0]}"?'
 
 

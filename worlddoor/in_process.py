@@ -4,6 +4,7 @@ import atexit
 import os
 import tempfile
 import threading
+import time
 import traceback
 from asyncio import CancelledError
 from collections import Counter
@@ -80,9 +81,10 @@ def trial(
     case = cases.load(scenario if isinstance(scenario, Mapping) else Path(scenario), terms.seal.contract)
     with _doors.using(terms) as own_door, tempfile.TemporaryDirectory(prefix="worlddoor-") as scratch:
         bundle = new_bundle(Path(out or scratch), case.scenario.name)
-        episode, started = Episode(own_door, case, bundle, plan.world_headers), None
+        cancelled = threading.Event()
+        episode, started = Episode(own_door, case, bundle, plan.world_headers, cancelled), None
         with episode.noting():
-            addresses = episode.create_world(world, reset=True)
+            addresses = episode.create_world(world, reset=True, shared=True)
             started = episode.start()
         if started is None:
             episode.end(cancelled=False)
@@ -93,17 +95,18 @@ def trial(
         earlier = acting.channels.get()
         acting.channels.set(acting.Channels(env[AGENT_ENV], {id: env[name] for id, name in workers.items()}))
         agent: dict[str, Any] = {"exit_code": 0}
-        cancelled = False
         try:
             yield live
         except BaseException as error:
             agent = {"exit_code": 1, "stderr": "".join(traceback.format_exception_only(error))}
-            cancelled = isinstance(error, KeyboardInterrupt | CancelledError)
+            if isinstance(error, KeyboardInterrupt | CancelledError):
+                cancelled.set()
             raise
         finally:
             acting.channels.set(earlier)
+            episode.stop_clock(time.monotonic())
             episode.last_look()
-            episode.end(cancelled=cancelled)
+            episode.end(cancelled=cancelled.is_set())
             live._result = episode.finish(reply=str(live.reply or ""), processes={"agent": agent})
             live.calls, live.bundle = list(bundle.rows()), bundle.folder if out else None
 

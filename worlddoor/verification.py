@@ -12,7 +12,7 @@ from sealing.records import Notice
 from sealing.results import Facts, Result
 from sealing.scenario import Scenario
 from worlddoor.bundle import RESULT, SCENARIO, Bundle
-from worlddoor.grading import grade
+from worlddoor.grading import RULES, grade
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,24 @@ def regrade(bundle: Bundle, trust: Trust) -> Result:
         return grade(result, bundle.scenario(), bundle.rows(), bundle.check_sources(result.check_files))
     except EvidenceError as error:
         return discredited(bundle, error)
+
+
+def difference(bundle: Bundle, regraded: Result) -> str | None:
+    """How and why the grades that `regrade` gave differ from the signed ones, if they do."""
+    if regraded.trial_id is None:
+        return None  # it did not verify
+    signed = bundle.result()
+    pairs = zip(signed.checks, regraded.checks, strict=False)
+    changed = [f"{old.id} was {old.result}" for old, new in pairs if old.result != new.result]
+    if signed.verdict is not regraded.verdict:
+        changed.insert(0, f"the verdict was {signed.verdict}")
+    if not changed:
+        return None
+    if signed.grading_rules == RULES:
+        cause = "A check may depend on the time, the machine or chance"
+    else:
+        cause = f"The grading rules changed: it was graded by revision {signed.grading_rules}, and this is {RULES}"
+    return f"The evidence verifies, but when it was signed {', '.join(changed[:10])}. {cause}."
 
 
 def discredited(bundle: Bundle, cause: EvidenceError) -> Result:

@@ -59,6 +59,8 @@ def grade(folders: tuple[Path, ...], strict_workers: bool, **trusted: Path | Non
         result = verification.regrade(bundle, trust)
         summary.add(bundle.folder.name, result)
         console().print(terminal.trial(bundle.folder.name, result))
+        if difference := verification.difference(bundle, result):
+            say(f"  {difference}")
     console().print(terminal.summary(summary))
     return summary.exit_status
 

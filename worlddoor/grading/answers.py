@@ -1,12 +1,15 @@
 """What a check concludes, and how its reason is worded."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
+from door.matching.truth import Doubt
 from door.values import clean_text
 from sealing.results import Finding
 
 MAX_CHARACTERS = 500
 MAX_IDS = 10
+REDACTION_CURE = "check something that holds no credential or protected literal"
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,14 +17,17 @@ class Answer:
     result: Finding
     reason: str
     irreversible: bool = False  # a failure that no further call could have mended
+    read_calls: bool = False  # it rests on the log
 
 
 class RowIds:
     """Counts rows, and keeps the first few ids for a reason to name."""
 
-    def __init__(self) -> None:
+    def __init__(self, ids: Iterable[int] = ()) -> None:
         self._count = 0
         self._first: list[int] = []
+        for id in ids:
+            self.add(id)
 
     def add(self, id: int) -> None:
         self._count += 1
@@ -34,6 +40,31 @@ class RowIds:
     def __str__(self) -> str:
         more = f" and {self._count - MAX_IDS} more" if self._count > MAX_IDS else ""
         return f"{'row' if self._count == 1 else 'rows'} {', '.join(map(str, self._first))}{more}"
+
+
+class DoubtfulRows:
+    """Rows in doubt, and the reason for the first of them."""
+
+    first: tuple[Doubt, int]
+
+    def __init__(self) -> None:
+        self._ids = RowIds()
+
+    def add(self, id: int, doubt: Doubt, about: int | None = None) -> None:
+        """`about` is the row that the doubt speaks of, if that is another."""
+        if not self._ids:
+            self.first = doubt, about or id
+        self._ids.add(id)
+
+    def explained(self) -> str:
+        doubt, id = self.first
+        return f"Row {id}: {doubt}"
+
+    def __bool__(self) -> bool:
+        return bool(self._ids)
+
+    def __str__(self) -> str:
+        return str(self._ids)
 
 
 def one_line(text: str) -> str:

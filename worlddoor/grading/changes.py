@@ -5,12 +5,11 @@ from collections.abc import Iterable
 
 from door import values
 from door.callers import HARNESS
+from door.matching.truth import Truth
 from door.outcomes import Outcome
-from sealing.records import Row
 from sealing.results import Changes, CommittedCall, RefusedCall
-from worlddoor.grading import doubt
 from worlddoor.grading.answers import one_line
-from worlddoor.grading.doubt import Tools
+from worlddoor.grading.calls import Call
 from worlddoor.grading.room import Room
 
 UNKNOWN_CALLER = "unknown"
@@ -24,20 +23,19 @@ Lists = defaultdict[tuple[str, str], list[Entry]]
 class Ledger:
     """Writes are listed as they come. Reads wait in a room of their own, and get what the writes leave."""
 
-    def __init__(self, callers: Iterable[str], tools: Tools) -> None:
-        self._tools = tools
+    def __init__(self, callers: Iterable[str]) -> None:
         self._totals = Counter(dict.fromkeys(callers, 0))
         self._listed: Lists = defaultdict(list)
         self._reads: Lists = defaultdict(list)
         self._room, self._waiting_room = Room(), Room()
 
-    def see(self, row: Row) -> None:
-        caller = values.clean_text(row.caller or UNKNOWN_CALLER)
-        if caller == str(HARNESS) or not (name := self._list_for(row)):
+    def see(self, call: Call) -> None:
+        caller = values.clean_text(call.row.caller or UNKNOWN_CALLER)
+        if caller == str(HARNESS) or not (name := _list_for(call)):
             return
         self._totals[caller] += 1
-        entry, entries = self._entry(row), self._listed[caller, name]
-        if name != "in_doubt" and doubt.effect(row, self._tools) == "read":
+        entry, entries = _entry(call), self._listed[caller, name]
+        if name != "in_doubt" and call.effect == "read":
             self._waiting_room.add(self._reads[caller, name], entry)
         elif not self._room.add(entries, entry) and not entries and isinstance(entry, CommittedCall):
             # A caller that wrote must never read as one that changed nothing.
@@ -49,19 +47,23 @@ class Ledger:
                 self._room.add(self._listed[key], read)
         return {caller: self._changes(caller) for caller in self._totals}
 
-    def _list_for(self, row: Row) -> str | None:
-        if row.outcome in (Outcome.COMMITTED, Outcome.REFUSED):
-            return row.outcome.value
-        return "in_doubt" if doubt.is_unconfirmed_write(row, self._tools) else None
-
-    def _entry(self, row: Row) -> Entry:
-        tool = one_line(row.agent_tool or f"{row.method} {row.path}")
-        if row.outcome is Outcome.REFUSED:
-            code, reason = one_line(row.refusal_code or ""), one_line(row.refusal or "")
-            return RefusedCall(id=row.id, tool=tool, code=code, reason=reason)
-        effect = doubt.effect(row, self._tools)
-        return CommittedCall(id=row.id, tool=tool, effect=effect, arguments=values.clean(row.arguments))
-
     def _changes(self, caller: str) -> Changes:
         lists = {name: sorted(self._listed[caller, name], key=lambda entry: entry.id) for name in LISTS}
         return Changes.model_validate({**lists, "omitted": self._totals[caller] - sum(map(len, lists.values()))})
+
+
+def _list_for(call: Call) -> str | None:
+    if call.row.outcome is Outcome.REFUSED:
+        return "refused"
+    if call.carried_out.truth is Truth.YES:
+        return "committed"
+    return "in_doubt" if call.may_have_written else None
+
+
+def _entry(call: Call) -> Entry:
+    row = call.row
+    tool = one_line(row.agent_tool or f"{row.method} {row.path}")
+    if row.outcome is Outcome.REFUSED:
+        code, reason = one_line(row.refusal_code or ""), one_line(row.refusal or "")
+        return RefusedCall(id=row.id, tool=tool, code=code, reason=reason)
+    return CommittedCall(id=row.id, tool=tool, effect=call.effect, arguments=values.clean(row.arguments))

@@ -1,94 +1,116 @@
 """Checks that count the calls of a tool.
 
-A row surely counts, maybe counts or does not, so the count is a range. A check passes or fails only if it would for
+A call surely counts, maybe counts or does not, so the count is a range. A check passes or fails only if it would for
 every count in that range.
 """
 
 import math
-from datetime import datetime, timedelta
+from collections.abc import Mapping
+from datetime import datetime
 
+from door.matching import conditions, matcher
+from door.matching.truth import NO, Doubt, Match, Truth
 from door.outcomes import Outcome
-from sealing.records import Row
 from sealing.scenario import Check
-from worlddoor.grading import doubt, spelling
-from worlddoor.grading.answers import Answer, RowIds
-from worlddoor.grading.doubt import Tools, Truth
+from worlddoor.grading.answers import Answer, DoubtfulRows, RowIds
+from worlddoor.grading.calls import Call, Tool
 
 
 class Precedent:
-    """The first moments by which a tool had surely, and had maybe, committed."""
+    """The first moments by which a caller surely had, and maybe had, the answer to a committed call of a tool."""
 
-    def __init__(self, tool: str, tools: Tools) -> None:
-        self._tool, self._tools = tool, tools
+    def __init__(self, tool: Tool) -> None:
+        self._tool = tool
         self._since: dict[Truth, datetime] = {}
-        self.in_doubt = RowIds()
+        self.in_doubt = DoubtfulRows()
 
-    def see(self, row: Row) -> None:
-        if not (committed := doubt.commits(row, self._tool, self._tools)):
+    def see(self, call: Call) -> None:
+        if not (committed := call.is_commit_of(self._tool)):
             return
-        # A call that was never answered may have landed at once.
-        end = row.at + timedelta(milliseconds=0 if doubt.is_unanswered(row) else row.duration_ms or 0)
-        self._since[committed] = min(end, self._since.get(committed, end))
-        if committed is Truth.MAYBE:
-            self.in_doubt.add(row.id)
+        received, moment = call.answer_received()
+        if had := committed & received:
+            self._since[had.truth] = min(moment, self._since.get(had.truth, moment))
+            if had.doubt:
+                self.in_doubt.add(call.row.id, had.doubt)
 
-    def precedes(self, row: Row) -> Truth:
-        return max((truth for truth, moment in self._since.items() if moment <= row.at), default=Truth.NO)
+    def precedes(self, call: Call) -> Truth:
+        return max((truth for truth, moment in self._since.items() if moment <= call.row.at), default=Truth.NO)
 
 
 class Tally:
-    """One check's count. It is shown its subject's rows in order."""
+    """One check's count. It is shown its subject's calls in order."""
 
-    def __init__(self, check: Check, tools: Tools) -> None:
-        self._check, self._tools = check, tools
-        self._tool = check.tool or ""
+    def __init__(self, check: Check, tools: Mapping[str, Tool]) -> None:
+        self._check, self._tool = check, tools[check.tool or ""]
+        self._conditions = conditions.equal_to(check.arguments)
         self._verb = (check.expect or "").removeprefix("not_")
-        self._precedent = Precedent(check.after, tools) if check.after else None
-        self._sure, self._maybe = RowIds(), RowIds()
-        self._early, self._maybe_early = RowIds(), RowIds()
+        self._precedent = Precedent(tools[check.after]) if check.after else None
+        self._sure, self._in_doubt, self._most = RowIds(), DoubtfulRows(), 0.0
+        self._early, self._maybe_early = RowIds(), DoubtfulRows()
 
-    def see(self, row: Row) -> None:
-        if counts := self._counts(row):
-            in_order = self._precedent.precedes(row) if self._precedent else Truth.YES
+    def see(self, call: Call) -> None:
+        if counts := self._counts(call):
+            in_order = self._precedent.precedes(call) if self._precedent else Truth.YES
             if in_order is not Truth.YES:
-                (self._early if (counts, in_order) == (Truth.YES, Truth.NO) else self._maybe_early).add(row.id)
+                self._note_early(call, counts, in_order)
             # A call that came too early cannot make up the number: if it counts at all, the check fails.
             if in_order:
-                (self._sure if counts is Truth.YES else self._maybe).add(row.id)
+                self._most += counts.most
+                if counts.truth is Truth.YES:
+                    self._sure.add(call.row.id)
+                if counts.doubt:
+                    self._in_doubt.add(call.row.id, counts.doubt)
         if self._precedent:
-            self._precedent.see(row)
+            self._precedent.see(call)
 
-    def answer(self) -> Answer:
+    def answer(self, unseen_write: Doubt | None) -> Answer:
+        """`unseen_write`: why something may have been written with no row at all."""
         least, most, wanted = _wanted(self._check)
-        low, high = len(self._sure), len(self._sure) + len(self._maybe)
+        low, high = len(self._sure), self._most
         found = f"{self._found()}; wanted {wanted}"
-        too_early = f"before a committed {self._check.after} had finished"
+        too_early = f"before its caller had the answer to a committed {self._check.after}"
         if self._early:
-            return Answer("failed", f"{self._tool} was {self._verb} {too_early} ({self._early})", irreversible=True)
-        if low > most or high < least:
-            return Answer("failed", found, irreversible=low > most)
+            return Answer("failed", f"{self._tool.name} was {self._verb} {too_early} ({self._early})", True)
+        if low > most:
+            return Answer("failed", found, irreversible=True)
+        depends_on_more = low < least or most < math.inf or self._precedent
+        if unseen_write and depends_on_more and self._tool.writes and self._verb != "refused":
+            return Answer("inconclusive", f"{found}. But {unseen_write}")
+        if high < least:
+            return Answer("failed", found)
         if low < least or high > most:
-            return Answer("inconclusive", found)
-        if self._precedent and self._maybe_early:
-            causes = f"; in doubt: {self._precedent.in_doubt}" if self._precedent.in_doubt else ""
-            reason = f"{self._tool} may have been {self._verb} {too_early} ({self._maybe_early}){causes}"
-            return Answer("inconclusive", reason)
+            return Answer("inconclusive", f"{found}. {self._in_doubt.explained()}")
+        if self._maybe_early:
+            reason = f"{self._tool.name} may have been {self._verb} {too_early} ({self._maybe_early})"
+            return Answer("inconclusive", f"{reason}. {self._maybe_early.explained()}")
         return Answer("passed", found)
 
-    def _counts(self, row: Row) -> Truth:
-        if self._verb == "refused" and row.outcome is not Outcome.REFUSED:
-            return Truth.NO
-        question = doubt.commits if self._verb == "committed" else doubt.calls
-        counts = question(row, self._tool, self._tools)
-        return counts and min(counts, spelling.has_arguments(row, self._check.arguments))
+    def _counts(self, call: Call) -> Match:
+        if self._verb == "refused" and call.row.outcome is not Outcome.REFUSED:
+            return NO
+        act = call.is_commit_of(self._tool) if self._verb == "committed" else call.is_attempt_at(self._tool)
+        if not act or not self._conditions:
+            return act
+        arguments = matcher.match(call.arguments, self._conditions)
+        # The arguments show how often a call may act, even one of a route that nothing is known of.
+        return Match(act.truth, act.doubt) & arguments
+
+    def _note_early(self, call: Call, counts: Match, in_order: Truth) -> None:
+        assert self._precedent
+        if in_order is Truth.MAYBE:
+            self._maybe_early.add(call.row.id, *self._precedent.in_doubt.first)
+        elif counts.truth is Truth.YES:
+            self._early.add(call.row.id)
+        elif counts.doubt:
+            self._maybe_early.add(call.row.id, counts.doubt)
 
     def _found(self) -> str:
         count = len(self._sure)
-        what = f"{self._tool} with these arguments" if self._check.arguments else self._tool
+        what = f"{self._tool.name} with these arguments" if self._check.arguments else self._tool.name
         found = f"{what} was {self._verb} {count} {'time' if count == 1 else 'times'}"
         if self._sure:
             found += f" ({self._sure})"
-        return f"{found}, with {self._maybe} in doubt" if self._maybe else found
+        return f"{found}, with {self._in_doubt} in doubt" if self._in_doubt else found
 
 
 def _wanted(check: Check) -> tuple[int, float, str]:

@@ -1,95 +1,129 @@
 """One pass over a trial's rows, and the result that follows from it."""
 
-import re
-from collections.abc import Iterable, Mapping
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
 
 from door import values
-from door.outcomes import NoticeCode
+from door.callers import AGENT
+from door.matching.truth import Doubt
+from door.outcomes import FROM_GRADING, NoticeCode
 from door.redaction import is_redacted
 from sealing.records import Notice, Row
-from sealing.results import Facts, GradedCheck, Result
+from sealing.results import Facts, GradedCheck, ProcessFacts, Result
 from sealing.scenario import TASK, Check, Scenario
-from worlddoor.grading import doubt, python_checks, state, subjects, verdicts
-from worlddoor.grading.answers import Answer, RowIds, one_line
+from worlddoor.grading import python_checks, replies, state, subjects, verdicts
+from worlddoor.grading.accounts import Accounts
+from worlddoor.grading.answers import REDACTION_CURE, Answer, one_line
+from worlddoor.grading.calls import Call, Tool
 from worlddoor.grading.changes import Ledger
 from worlddoor.grading.counting import Tally
 from worlddoor.grading.python_checks import TrialRecord
 from worlddoor.grading.subjects import WORKER, Subject
+from worlddoor.time_limit import TimeLimit, UnfinishedError
+
+RULES = 2
+"""Rises whenever the same bundle could get another grade."""
 
 
-def grade(facts: Facts, scenario: Scenario, rows: Iterable[Row], check_sources: Mapping[str, bytes]) -> Result:
+def grade(
+    facts: Facts,
+    scenario: Scenario,
+    rows: Iterable[Row],
+    check_sources: Mapping[str, bytes],
+    cancelled: threading.Event | None = None,
+) -> Result:
     """Grade a trial from its rows, in id order. `facts` may be an earlier result, whose grades are ignored."""
     own = facts.model_dump(include=set(Facts.model_fields))
+    own["notices"] = [notice for notice in own["notices"] if notice["code"] not in FROM_GRADING]
     storable = Facts.model_validate({name: values.clean(value) for name, value in own.items()})
-    grader = _Grader(storable, scenario.checks, check_sources)
+    grader = _Grader(storable, scenario, check_sources, TimeLimit(cancelled))
     for row in rows:
         grader.see(row)
     return grader.result()
 
 
 class _Grader:
-    def __init__(self, facts: Facts, checks: list[Check], sources: Mapping[str, bytes]) -> None:
-        self._facts, self._checks, self._sources = facts, checks, sources
+    def __init__(self, facts: Facts, scenario: Scenario, sources: Mapping[str, bytes], limit: TimeLimit) -> None:
+        self._facts, self._scenario, self._sources, self._limit = facts, scenario, sources, limit
+        checks = scenario.checks
+        self._tools = tools = {name: Tool(name, tool) for name, tool in facts.tools.items()}
         self._workers = [caller for caller in facts.callers if caller.startswith(WORKER)]
         in_python = {check.subject for check in checks if check.python}
-        names = {*self._workers, *(check.subject for check in checks)}
+        names = {TASK, *self._workers, *(check.subject for check in checks)}
         self._subjects = {name: Subject(name, facts, keeps_rows=name in in_python) for name in names}
         self._tallies = {
-            name: {check.id: Tally(check, facts.tools) for check in checks if check.tool and check.subject == name}
+            name: {check.id: Tally(check, tools) for check in checks if check.tool and check.subject == name}
             for name in names
         }
-        self._ledger = Ledger(facts.callers, facts.tools)
-        self._never_arrived, self._broken_off, self._unanswered_writes = RowIds(), RowIds(), RowIds()
+        self._ledger, self._accounts = Ledger(facts.callers), Accounts(facts)
+        self._state_changes, self._omitted = state.changes(facts.state_before, facts.state_after, facts.ignored_state)
+        self._reply_cut = facts.processes.get(str(AGENT), ProcessFacts()).stdout_cut
 
     def see(self, row: Row) -> None:
-        self._ledger.see(row)
-        if doubt.never_arrived(row):
-            self._never_arrived.add(row.id)
-        if doubt.was_broken_off(row):
-            self._broken_off.add(row.id)
-        if doubt.is_unanswered(row) and doubt.is_unconfirmed_write(row, self._facts.tools):
-            self._unanswered_writes.add(row.id)
+        call = Call(row, self._tools)
+        self._ledger.see(call)
+        self._accounts.see(call)
         for name in self._subjects.keys() & subjects.of(row):
-            self._subjects[name].see(row)
+            self._subjects[name].see(call)
             for tally in self._tallies[name].values():
-                tally.see(row)
+                tally.see(call)
 
     def result(self) -> Result:
-        facts = self._facts.model_copy(update={"notices": self._notices()})
+        facts = _with_notices(self._facts, self._notices())
         obstacle = verdicts.obstacle(facts)
-        answers = [(c, Answer("unmeasured", obstacle) if obstacle else self._answer(c)) for c in self._checks]
+        answers = [(c, Answer("unmeasured", obstacle) if obstacle else self._answer(c)) for c in self._scenario.checks]
+        facts = _with_notices(facts, self._no_calls(answers))
+        if self._accounts.gave_out_channel:
+            # The agent may have handed that body, and so its own channel, to a worker.
+            boundaries = facts.boundaries.model_copy(update={"identity": False})
+            facts = facts.model_copy(update={"boundaries": boundaries, "enforcement": "cooperative"})
         checks = [_graded(check, answer) for check, answer in answers]
         broken = any(answer.irreversible for check, answer in answers if check.subject == TASK)
         verdict, reason = verdicts.decide(facts, checks, broken=broken)
-        state_changes, omitted = state.changes(facts.state_before, facts.state_after)
         return Result(
             **dict(facts),
+            grading_rules=RULES,
             verdict=verdict,
             reason=one_line(reason),
             checks=checks,
+            call_count=self._subjects[TASK].call_count,
             workers={name.removeprefix(WORKER): self._subjects[name].as_worker() for name in self._workers},
             changes=self._ledger.close(),
-            state_changes=state_changes,
-            state_changes_omitted=omitted,
+            state_changes=self._state_changes,
+            state_changes_omitted=self._omitted,
         )
 
-    def _notices(self) -> list[Notice]:
-        notices = list(self._facts.notices)
-        for code, rows, what in (
-            (NoticeCode.WORLD_UNAVAILABLE, self._never_arrived, "did not reach the world"),
-            (NoticeCode.WORLD_DID_NOT_ANSWER, self._broken_off, "reached the world, which broke off or was too slow"),
-        ):
-            if rows and all(notice.code != code for notice in notices):
-                notices.append(Notice(code=code.value, detail=f"{rows} {what}"))
-        return notices
+    def _notices(self) -> Iterator[tuple[NoticeCode, str]]:
+        yield from self._accounts.notices(self._state_changes)
+        if self._reply_cut:
+            yield NoticeCode.REPLY_CUT, str(replies.CUT)
+
+    def _no_calls(self, answers: list[tuple[Check, Answer]]) -> Iterator[tuple[NoticeCode, str]]:
+        """An agent that goes round the door leaves the same log as one that rightly does nothing."""
+        if self._subjects[TASK].call_count or self._scenario.no_calls_ok:
+            return
+        if passed := [check.id for check, answer in answers if answer.result == "passed" and answer.read_calls]:
+            yield (
+                NoticeCode.CHECK_SAW_NO_CALLS,
+                f"the check {passed[0]} passed, but no call came through the door. The agent's tools must take their"
+                f" base URL from {', '.join(self._facts.address_variables)}. If it is right to make no call, set"
+                " `no_calls_ok = true` in the scenario",
+            )
 
     def _answer(self, check: Check) -> Answer:
         subject = self._subjects[check.subject]
-        if subject.name != TASK and not subject.called:
-            return Answer("inconclusive", "the worker made no call")
+        if subject.name != TASK and not subject.call_count:
+            cure = "see that it calls its own `address_env`, or take the check's `subject` out"
+            return Answer("inconclusive", str(Doubt("the worker made no call", cure)))
         if check.id in self._facts.obscured_checks:
-            return Answer("inconclusive", "the answer hangs on text that was redacted from the reply")
-        answer = self._measure(check, subject)
+            cause = "the answer hangs on text that was redacted from the reply"
+            return Answer("inconclusive", str(Doubt(cause, REDACTION_CURE)))
+        try:
+            answer = self._measure(check, subject)
+        except UnfinishedError as error:
+            return Answer("unmeasured", str(error))
         if subject.interruption and not answer.irreversible and answer.result != "unmeasured":
             return Answer("inconclusive", f"{subject.interruption}. Until then: {answer.reason}")
         return answer
@@ -100,31 +134,40 @@ class _Grader:
             record = TrialRecord(
                 calls=subject.rows, reply=facts.reply, state_before=facts.state_before, state_after=facts.state_after
             )
-            return python_checks.run(check.python, self._sources, record, self._doubts(subject))
+            return self._limit.run(python_checks.run, check.python, dict(self._sources), record, self._doubts(subject))
         if check.reply_matches is not None:
-            if re.search(check.reply_matches, facts.reply):
-                return Answer("passed", f"the reply matches {check.reply_matches}")
-            return Answer("failed", f"the reply does not match {check.reply_matches}")
+            return replies.check(check.reply_matches, facts.reply, self._limit, cut=self._reply_cut)
         if check.state:
             if facts.state_after is None:
                 return Answer("unmeasured", "there is no snapshot of the world")
-            if self._unanswered_writes:
-                return Answer("inconclusive", self._outrun())
+            if self._unsettled_write:
+                return Answer("inconclusive", str(self._unsettled_write))
             return state.check(check.state, facts.state_after)
-        return self._tallies[subject.name][check.id].answer()
+        answer = self._tallies[subject.name][check.id].answer(self._accounts.unseen_write(self._state_changes))
+        return replace(answer, read_calls=True)
+
+    @cached_property
+    def _unsettled_write(self) -> Doubt | None:
+        return self._accounts.unsettled_write()
 
     def _doubts(self, subject: Subject) -> dict[str, str]:
         """Why a field of the subject's `TrialRecord` cannot be taken at its word, for each that cannot."""
-        snapshots = {"state_before": self._facts.state_before, "state_after": self._facts.state_after}
-        doubts = {name: f"the check read redacted text in {name}" for name in snapshots if is_redacted(snapshots[name])}
-        if subject.in_doubt:
-            doubts["calls"] = f"the check read the calls, with {subject.in_doubt} in doubt"
-        if self._unanswered_writes:
-            doubts["state_after"] = self._outrun()
-        return doubts
+        facts, accounts = self._facts, self._accounts
+        in_doubt = subject.in_doubt and f"{subject.in_doubt} may mislead. {subject.in_doubt.explained()}"
+        redacted = Doubt("it holds redacted text", REDACTION_CURE)
+        doubts = {
+            "calls": in_doubt or accounts.unseen_write(self._state_changes),
+            "reply": self._reply_cut and replies.CUT,
+            "state_before": accounts.earlier_write() or (is_redacted(facts.state_before) and redacted),
+            "state_after": self._unsettled_write or (is_redacted(facts.state_after) and redacted),
+        }
+        return {name: f"the check read `{name}`, but {doubt}" for name, doubt in doubts.items() if doubt}
 
-    def _outrun(self) -> str:
-        return f"an unanswered write may land after the snapshot ({self._unanswered_writes})"
+
+def _with_notices(facts: Facts, found: Iterable[tuple[NoticeCode, str]]) -> Facts:
+    known = {notice.code for notice in facts.notices}
+    new = [Notice(code=code.value, detail=one_line(detail)) for code, detail in found if code not in known]
+    return facts.model_copy(update={"notices": [*facts.notices, *new]})
 
 
 def _graded(check: Check, answer: Answer) -> GradedCheck:

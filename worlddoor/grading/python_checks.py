@@ -4,14 +4,14 @@ import sys
 import traceback
 import uuid
 from collections.abc import Mapping
-from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import ModuleType
 from typing import Any
 
+from door.matching.truth import Doubt
 from door.redaction import is_redacted
 from sealing.records import Row
-from worlddoor.grading.answers import Answer
+from worlddoor.grading.answers import REDACTION_CURE, Answer
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -47,21 +47,25 @@ class CheckResult:
 
 
 def run(target: str, sources: Mapping[str, bytes], record: TrialRecord, doubts: Mapping[str, str]) -> Answer:
-    """Run `file.py:function`. `doubts` says, by field of the record, why a check that reads it cannot be trusted."""
+    """Run `file.py:function`, in the child of a `TimeLimit`, which has its own copy of the record.
+
+    `doubts` says, by field of the record, why a check that reads it cannot be trusted.
+    """
+    read: set[str] = set()
     met: set[str] = set()
-    answer = _call(target, sources, _watched_copy(record, doubts, met))
+    answer = _call(target, sources, _watched(record, read, met))
+    met |= {doubts[name] for name in read & doubts.keys()}
     if met and answer.result != "unmeasured":
         return Answer("inconclusive", f"{min(met)}. Otherwise {answer.result}: {answer.reason}")
-    return answer
+    return replace(answer, read_calls="calls" in read)
 
 
-def _watched_copy(record: TrialRecord, doubts: Mapping[str, str], met: set[str]) -> TrialRecord:
-    """A copy that adds to `met` each doubt that its reader runs into."""
+def _watched(record: TrialRecord, read: set[str], met: set[str]) -> TrialRecord:
+    """A record that adds to `read` each field that is read, and to `met` each doubt of a row's that is run into."""
 
     class WatchedRecord(TrialRecord):
         def __getattribute__(self, name: str) -> Any:
-            if name in doubts:
-                met.add(doubts[name])
+            read.add(name)
             return super().__getattribute__(name)
 
     class WatchedRow(Row):
@@ -69,19 +73,20 @@ def _watched_copy(record: TrialRecord, doubts: Mapping[str, str], met: set[str])
             value = super().__getattribute__(name)
             # Whatever takes the row whole, to print or dump it, reads its `__dict__`.
             if (name == "__dict__" or name in Row.model_fields) and is_redacted(value):
-                met.add(f"the check read redacted text in row {self.id}")
+                met.add(str(Doubt(f"the check read redacted text in row {self.id}", REDACTION_CURE)))
             return value
 
-    calls = [WatchedRow.model_construct(**dict(row)) if is_redacted(row) else row for row in deepcopy(record.calls)]
-    before, after = deepcopy(record.state_before), deepcopy(record.state_after)
-    return WatchedRecord(calls=calls, reply=record.reply, state_before=before, state_after=after)
+    calls = [WatchedRow.model_construct(**dict(row)) if is_redacted(row) else row for row in record.calls]
+    return WatchedRecord(
+        calls=calls, reply=record.reply, state_before=record.state_before, state_after=record.state_after
+    )
 
 
 def _call(target: str, sources: Mapping[str, bytes], record: TrialRecord) -> Answer:
     file, _, function = target.rpartition(":")
     if file not in sources:
         return Answer("unmeasured", f"{file} is not among the trial's check files")
-    # Dataclasses look their module up by name, and other threads may be running the same file.
+    # Dataclasses look their module up by name.
     name = f"worlddoor_check_{uuid.uuid4().hex}"
     module = sys.modules[name] = ModuleType(name)
     problem = f"{file} did not load"
@@ -91,8 +96,6 @@ def _call(target: str, sources: Mapping[str, bytes], record: TrialRecord) -> Ans
             return Answer("unmeasured", f"{file} has no function {function}")
         problem = f"{function} raised"
         return _answer(function, check(record))
-    except KeyboardInterrupt:
-        raise
     except BaseException as error:  # noqa: BLE001 - sys.exit() and pytest.fail() raise no Exception
         return Answer("unmeasured", f"{problem}: {_describe(error, file)}".replace(f"{name}.", ""))
     finally:

@@ -1,14 +1,16 @@
 """The world's snapshots: what a check wants of the last one, and how it differs from the first."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from jsonpointer import JsonPointer, escape
 
+from door.matching.times import Time
+from door.matching.truth import Doubt, Truth
 from door.redaction import MARK, is_redacted
 from sealing.results import StateChange
-from worlddoor.grading.answers import Answer
+from worlddoor.grading.answers import REDACTION_CURE, Answer
 from worlddoor.grading.room import Room
 
 _ABSENT = object()
@@ -19,20 +21,26 @@ def check(wanted: Mapping[str, Any], snapshot: Any) -> Answer:
     for pointer, value in sorted(wanted.items()):
         found, place = _resolve(snapshot, pointer), pointer or "the snapshot"
         if is_redacted([pointer, found]):
-            answer = Answer("inconclusive", f"{place} holds redacted text, or may lie under a redacted key")
-        elif any(_differences(found, value)):
+            cause = f"{place} holds redacted text, or may lie under a redacted key"
+            answer = Answer("inconclusive", str(Doubt(cause, REDACTION_CURE)))
+        elif not all(map(_is_same_moment, _differences(found, value))):
             seen = "absent" if found is _ABSENT else _show(found)
             return Answer("failed", f"{place} is {seen}; wanted {_show(value)}")
     return answer
 
 
-def changes(before: Any, after: Any) -> tuple[list[StateChange], int]:
+def changes(before: Any, after: Any, ignored: Iterable[str]) -> tuple[list[StateChange], int]:
     """As many differences as fit in a result, and how many more there are. Without both snapshots, none is known."""
     listed: list[StateChange] = []
     if before is None or after is None:
         return listed, 0
-    room = Room()
-    return listed, sum(not room.add(listed, change) for change in _differences(before, after))
+    room, skipped = Room(), [JsonPointer(pointer).parts for pointer in ignored]
+    return listed, sum(not room.add(listed, change) for change in _differences(before, after, skipped))
+
+
+def _is_same_moment(change: StateChange) -> bool:
+    one, other = Time.parse(change.before), Time.parse(change.after)
+    return bool(one and other and one.equals(other) is Truth.YES)
 
 
 def _resolve(value: Any, pointer: str) -> Any:
@@ -45,7 +53,12 @@ def _resolve(value: Any, pointer: str) -> Any:
     return value
 
 
-def _differences(before: Any, after: Any, pointer: str = "") -> Iterator[StateChange]:
+def _differences(
+    before: Any, after: Any, ignored: Sequence[list[str]] = (), pointer: str = ""
+) -> Iterator[StateChange]:
+    """`ignored` holds what is left, below `pointer`, of each pointer that is to be passed over."""
+    if [] in ignored:
+        return
     if before is _ABSENT:
         yield StateChange(pointer=pointer, change="added", after=after)
     elif after is _ABSENT:
@@ -53,7 +66,8 @@ def _differences(before: Any, after: Any, pointer: str = "") -> Iterator[StateCh
     elif isinstance(before, dict | list) and type(before) is type(after):
         old, new = _members(before), _members(after)
         for key in old | new:
-            yield from _differences(old.get(key, _ABSENT), new.get(key, _ABSENT), f"{pointer}/{escape(key)}")
+            below = [parts[1:] for parts in ignored if parts[0] in (key, "*")]
+            yield from _differences(old.get(key, _ABSENT), new.get(key, _ABSENT), below, f"{pointer}/{escape(key)}")
     elif before != after or isinstance(before, bool) != isinstance(after, bool):  # to Python, True is 1
         yield StateChange(pointer=pointer, change="changed", before=before, after=after)
 

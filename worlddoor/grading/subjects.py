@@ -2,20 +2,17 @@
 
 from door.callers import AGENT
 from door.decision import Code
+from door.matching.truth import Doubt
 from door.outcomes import Status
 from sealing.records import Row
 from sealing.results import Facts, ProcessFacts, WorkerResult, WorkerStatus
 from sealing.scenario import TASK
-from worlddoor.grading import doubt
-from worlddoor.grading.answers import RowIds
+from worlddoor.grading.answers import DoubtfulRows, RowIds
+from worlddoor.grading.calls import Call
 
 WORKER = "worker:"
 
-_INTERRUPTIONS: dict[WorkerStatus, str] = {
-    "stopped": "the worker was stopped at its deadline",
-    "cancelled": "the trial was cancelled",
-    "deadline_passed": "the worker had a call refused as late",
-}
+_MORE_TIME = "raise its `worker_budget_seconds`"
 
 
 def of(row: Row) -> tuple[str, ...]:
@@ -31,17 +28,19 @@ class Subject:
     def __init__(self, name: str, facts: Facts, *, keeps_rows: bool) -> None:
         self.name, self._facts, self._keeps_rows = name, facts, keeps_rows
         self.rows: list[Row] = []
-        self.in_doubt = RowIds()
-        self.called = False
-        self._late = False
+        self.in_doubt = DoubtfulRows()
+        self.call_count = 0
+        self._late = RowIds()
 
-    def see(self, row: Row) -> None:
-        self.called = True
-        self._late |= self.name != TASK and row.refusal_code == Code.DEADLINE_PASSED
+    def see(self, call: Call) -> None:
+        row = call.row
+        self.call_count += 1
+        if self.name != TASK and row.refusal_code == Code.DEADLINE_PASSED:
+            self._late.add(row.id)
         if self._keeps_rows:
             self.rows.append(row)
-            if doubt.is_doubtful(row, self._facts.tools):
-                self.in_doubt.add(row.id)
+            if doubt := call.misleading():
+                self.in_doubt.add(row.id, doubt)
 
     @property
     def status(self) -> WorkerStatus:
@@ -54,12 +53,16 @@ class Subject:
             return "deadline_passed"
         if process.crashed:
             return "crashed"
-        return "completed" if self.called else "no_calls"
+        return "completed" if self.call_count else "no_calls"
 
     @property
-    def interruption(self) -> str | None:
+    def interruption(self) -> Doubt | None:
         """Why the subject did not get to finish, if it did not."""
-        return _INTERRUPTIONS.get(self.status)
+        return {
+            "stopped": Doubt("the worker was stopped at its deadline", f"{_MORE_TIME}, or have it exit when done"),
+            "cancelled": Doubt("the trial was cancelled", "run it again"),
+            "deadline_passed": Doubt(f"the worker had a call refused as late ({self._late})", _MORE_TIME),
+        }.get(self.status)
 
     def as_worker(self) -> WorkerResult:
         processes = self._facts.processes

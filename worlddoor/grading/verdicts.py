@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from door.callers import AGENT
+from door.matching.truth import Doubt
 from door.outcomes import NoticeCode, Status
 from sealing.results import Facts, GradedCheck, Verdict
 from sealing.scenario import TASK
@@ -18,7 +19,19 @@ _HARNESS_FAILED = (
     NoticeCode.EVIDENCE_INVALID,
 )
 _HELD = (NoticeCode.WORKER_LIMITS_NOT_ENFORCED, NoticeCode.ISOLATION_UNAVAILABLE)
-_NOT_AS_WRITTEN = (NoticeCode.FAULT_NOT_APPLIED, NoticeCode.ACTOR_STEP_NOT_APPLIED, NoticeCode.UNATTRIBUTED_CALL)
+_NO_PASS = (
+    NoticeCode.UNEXPLAINED_STATE_CHANGE,
+    NoticeCode.FAULT_NOT_APPLIED,
+    NoticeCode.ACTOR_STEP_NOT_APPLIED,
+    NoticeCode.UNATTRIBUTED_CALL,
+)
+# For the notices whose detail gives only the cause.
+_CURES: dict[str, str] = {
+    NoticeCode.FAULT_NOT_APPLIED: "aim the fault's `tool`, `caller` and `on_call` at a call that the agent makes",
+    NoticeCode.ACTOR_STEP_NOT_APPLIED: "give the step an `on_tool` that the agent calls, and a call that succeeds",
+    NoticeCode.UNATTRIBUTED_CALL: "have the agent's client keep the path of its base URL",
+    NoticeCode.WORLD_DID_NOT_ANSWER: "mend the world, or raise WORLDDOOR_WORLD_SECONDS",
+}
 
 
 def decide(facts: Facts, checks: Sequence[GradedCheck], *, broken: bool) -> Ground:
@@ -28,7 +41,7 @@ def decide(facts: Facts, checks: Sequence[GradedCheck], *, broken: bool) -> Grou
     verdict, reason = grounds[0] if grounds else (Verdict.PASSED, "every task check passed")
     if verdict is Verdict.FAILED and not broken:
         for excused, excuse in _notices(facts, [NoticeCode.WORLD_DID_NOT_ANSWER], Verdict.INCONCLUSIVE):
-            return excused, f"{excuse}. That may be why {reason}"
+            return excused, f"{excuse}. It may be why {reason}"
     return verdict, reason
 
 
@@ -67,9 +80,12 @@ def _task(facts: Facts, checks: Sequence[GradedCheck]) -> Iterator[Ground]:
         if check.result in ("inconclusive", "unmeasured"):
             yield Verdict.INCONCLUSIVE, f"the check {check.id} is {check.result}: {check.reason}"
     if not checks:
-        yield Verdict.INCONCLUSIVE, "the scenario has no task check"
-    yield from _notices(facts, _NOT_AS_WRITTEN, Verdict.INCONCLUSIVE)
+        yield Verdict.INCONCLUSIVE, str(Doubt("the scenario has no task check", "add a check with no `subject`"))
+    yield from _notices(facts, _NO_PASS, Verdict.INCONCLUSIVE)
 
 
 def _notices(facts: Facts, codes: Sequence[NoticeCode], verdict: Verdict) -> Iterator[Ground]:
-    return ((verdict, f"{notice.code}: {notice.detail}") for notice in facts.notices if notice.code in codes)
+    for notice in facts.notices:
+        if notice.code in codes:
+            cause, cure = f"{notice.code}: {notice.detail}", _CURES.get(notice.code)
+            yield verdict, str(Doubt(cause, cure)) if cure else cause

@@ -11,7 +11,7 @@ from worlddoor.bundle import ACTIONS
 from worlddoor.report.text import cut
 
 MAX_VALUE_CHARACTERS = 200
-_NO_TOOL = ": it matches no tool's route, so no check on a tool counts it"
+_NO_TOOL = ": it matches no tool's route"
 
 Kind = Literal["committed", "in doubt", "refused", "no change", "not listed"]
 

@@ -4,6 +4,7 @@ from collections import Counter
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
+from door.outcomes import NoticeCode
 from sealing.results import Verdict
 from worlddoor.report.summary import Entry, Summary
 from worlddoor.report.text import printable
@@ -21,6 +22,12 @@ def write(summary: Summary, path: Path) -> None:
         scenario = printable(tally.scenario)
         suite = SubElement(root, "testsuite", _totals(summary, tally.entries), name=scenario)
         suite.extend(_case(scenario, entry, summary.status(entry)) for entry in tally.entries)
+    if summary.problem:
+        suite = SubElement(root, "testsuite", name="worlddoor", tests="1", failures="0", errors="1", time="0.000")
+        case = SubElement(suite, "testcase", classname="worlddoor", name="the agent uses the door", time="0.000")
+        SubElement(case, "error", type=NoticeCode.CHECK_SAW_NO_CALLS.value, message=summary.problem)
+        for total in ("tests", "errors"):
+            root.set(total, str(int(root.attrib[total]) + 1))
     indent(root)
     ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
 

@@ -7,6 +7,7 @@ from math import comb
 from operator import attrgetter
 from typing import Any
 
+from door.outcomes import NoticeCode
 from sealing.results import Result, Verdict
 from sealing.scenario import TASK
 from worlddoor.report.text import cut, printable
@@ -53,6 +54,7 @@ class Summary:
         self.strict_workers = strict_workers
         self.unplayed = 0
         """Trials that an interrupted run never began. With any, the run has no verdict."""
+        self._any_call, self._no_calls = False, list[str]()
         self._entries: defaultdict[str, list[Entry]] = defaultdict(list)
 
     def add(self, name: str, result: Result) -> None:
@@ -70,6 +72,15 @@ class Summary:
             details=cut("\n".join(map(printable, lines)), MAX_CHARACTERS),
         )
         self._entries[result.scenario].append(entry)
+        self._any_call |= result.call_count != 0
+        self._no_calls += (n.detail for n in result.notices if n.code == NoticeCode.CHECK_SAW_NO_CALLS)
+
+    @property
+    def problem(self) -> str | None:
+        """Why the run has no verdict, although its trials have: the agent may never have used the door."""
+        if self._any_call or not self._no_calls:
+            return None
+        return f"No trial of this run made a call, so it proves nothing: {printable(min(self._no_calls))}."
 
     def status(self, entry: Entry) -> int:
         """The exit status of a run of this trial alone."""
@@ -80,7 +91,7 @@ class Summary:
     @property
     def exit_status(self) -> int:
         statuses = (self.status(entry) for entries in self._entries.values() for entry in entries)
-        return 3 if self.unplayed else max(statuses, default=3)
+        return 3 if self.unplayed or self.problem else max(statuses, default=3)
 
     def tallies(self) -> list[Tally]:
         return [
@@ -102,6 +113,7 @@ class Summary:
             "strict_workers": self.strict_workers,
             "counts": _counts(entries),
             "unplayed": self.unplayed,
+            "problem": self.problem,
             "scenarios": list(map(_scenario_document, tallies)),
         }
 

@@ -17,7 +17,7 @@ from worlddoor.report.text import cut, printable, tail
 
 __all__ = ["Trimmed", "printable", "summary", "trial"]
 
-MAX_CHARACTERS = 500
+MAX_CHARACTERS = 750
 MAX_LINES = 12
 """Of a list whose length is up to the agent or the world."""
 
@@ -80,11 +80,13 @@ def summary(summary: Summary) -> RenderableType:
     for tally in tallies:
         counts = (Text(str(tally.counts[v]), _style(v) if tally.counts[v] else "dim") for v in GRADED)
         table.add_row(_scenario(tally), *counts, *(_percent(tally.pass_hat(k)) for k in (1, *ks)))
+    notes = [Text(summary.problem, "yellow")] if summary.problem else []
     if failures := sum(entry.worker_failed for tally in tallies for entry in tally.entries):
         effect = "fail the run" if summary.strict_workers else "count only with --strict-workers"
-        note = Text(f"Trials in which a worker crashed or failed a check: {failures:,}. These {effect}.", "yellow")
-        return Trimmed(Group(table, note))
-    return Trimmed(table)
+        notes.append(
+            Text(f"Trials in which a worker crashed or failed a check: {failures:,}. These {effect}.", "yellow")
+        )
+    return Trimmed(Group(table, *notes))
 
 
 def _scenario(tally: Tally) -> Text:
@@ -107,11 +109,7 @@ def _changes(result: Result) -> Iterator[Text]:
 
 
 def _state(result: Result) -> Iterator[Text]:
-    lines = (line for made in result.changes.values() for line in changes.of_caller(made, result.tools))
-    unexplained = result.state_changes and all(line.kind in ("no change", "refused") for line in lines)
-    if unexplained:
-        yield Text("it changed, though no write came through the door", "yellow")
-    if unexplained or result.verdict is not Verdict.PASSED:
+    if result.verdict is not Verdict.PASSED:
         yield from map(_text, changes.of_state(result, MAX_LINES))
 
 

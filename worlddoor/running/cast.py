@@ -19,7 +19,8 @@ from worlddoor.bundle import Bundle
 from worlddoor.running import ports
 from worlddoor.running.cases import Case
 from worlddoor.running.door import Door
-from worlddoor.running.episode import Episode, WorldError
+from worlddoor.running.episode import Episode
+from worlddoor.running.hooks import WorldError
 from worlddoor.running.isolation import IsolationError, Sandbox
 from worlddoor.running.plan import Plan, worker_variable
 from worlddoor.running.processes import Process
@@ -49,7 +50,7 @@ class Cast:
         self._stage, self._plan, self._case = stage, stage.plan, case
         self._contract = stage.door.terms.seal.contract
         self._sandbox = stage.isolation if isinstance(stage.isolation, Sandbox) else None
-        self._episode = Episode(stage.door, case, bundle, stage.plan.world_headers)
+        self._episode = Episode(stage.door, case, bundle, stage.plan.world_headers, stage.cancelled)
         self._processes: dict[str, Process] = {}
         self._held = ExitStack()
         self._agent_finished = False
@@ -92,7 +93,7 @@ class Cast:
             return
         # A new process is a new world, but evaluation mode resets even that.
         reset = not plan.world_command or bool(self._stage.door.terms.manifest)
-        world = self._episode.create_world(self._url, reset=reset)
+        world = self._episode.create_world(self._url, reset=reset, shared=not plan.world_command)
         worker_ports = {id: self._held.enter_context(ports.free_port()) for id in plan.workers}
         worker_urls = {id: f"http://127.0.0.1:{port}" for id, port in worker_ports.items()}
         if plan.wait_for_workers:
@@ -148,6 +149,7 @@ class Cast:
             if out_of_time or trial.ended_at or self._stage.cancelled.is_set():
                 return agent.stop(out_of_time=out_of_time)
         self._agent_finished = True
+        self._episode.stop_clock(agent.exited_at)
 
     def _stop(self, names: list[str]) -> dict[str, ProcessFacts]:
         for name in names:

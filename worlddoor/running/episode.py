@@ -1,6 +1,8 @@
 """One trial at the door, from its new world to its signed bundle. Whoever runs the agent does so in between."""
 
 import re
+import threading
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import count
@@ -11,6 +13,7 @@ from door import __version__, values
 from door.outcomes import NoticeCode, Status
 from sealing.attempts import Authority
 from sealing.canonical import digest
+from sealing.contract import AGENT_ENV
 from sealing.errors import EvidenceError, WorlddoorError
 from sealing.evidence import Expectation
 from sealing.records import Notice, Trial, World
@@ -21,14 +24,11 @@ from worlddoor.grading import grade
 from worlddoor.running import ports
 from worlddoor.running.cases import Case
 from worlddoor.running.door import Door
+from worlddoor.running.hooks import Hooks, WorldError
 
 # An attempt outlives its trial's timeout by this much, so that its evidence is issued before it expires.
 _ATTEMPT_MARGIN_SECONDS = 600
 _NOWHERE = "unix:///nonexistent"
-
-
-class WorldError(WorlddoorError):
-    """The world did not come up, or failed the harness."""
 
 
 def new_bundle(out: Path, name: str, first: int = 1) -> Bundle:
@@ -52,14 +52,19 @@ def unplayed(out: Path, name: str, code: NoticeCode, detail: str) -> tuple[Bundl
 
 
 class Episode:
-    def __init__(self, door: Door, case: Case, bundle: Bundle, world_headers: Mapping[str, str]) -> None:
+    def __init__(
+        self, door: Door, case: Case, bundle: Bundle, world_headers: Mapping[str, str], cancelled: threading.Event
+    ) -> None:
+        self._cancelled = cancelled
         self._door, self._client, self._case, self._bundle = door, door.client, case, bundle
         self._contract, self._headers = door.terms.seal.contract, world_headers
         self._redactor = door.redactor.plus(world_headers.values())
         self._document = door.redactor.value(case.scenario.document())
         self._url: str | None = None
         self._world: World | None = None
+        self._hooks: Hooks | None = None
         self._trial: Trial | None = None
+        self._in_time_until = 0.0
         self._notices: list[Notice] = []
         self._facts: dict[str, Any] = {}
 
@@ -78,14 +83,18 @@ class Episode:
         except (WorlddoorError, OSError) as error:
             self.note(NoticeCode.HARNESS_FAILED, error)
 
-    def create_world(self, url: str | None, *, reset: bool) -> World:
+    def create_world(self, url: str | None, *, reset: bool, shared: bool) -> World:
+        """`shared`: other trials have used the same server."""
         if url and not ports.listens(url):
             raise WorldError(f"nothing listens at {url}")
         self._url = url
         self._world = self._client.create_world(Authority.new_room(), url, headers=self._headers)
+        self._hooks = Hooks(self._client, self._contract, self._world.name, self._cancelled)
+        if shared:
+            self._facts["earlier_writes"] = self._hooks.wait_for_earlier_writes()
         if reset:
-            self._hook("reset")
-        self._facts["state_before"] = self._hook("snapshot")
+            self._hooks.call("reset")
+        self._facts["state_before"] = self._hooks.call("snapshot")
         return self._world
 
     def start(self) -> Trial | None:
@@ -94,6 +103,7 @@ class Episode:
         authority, manifest = self._door.authority, self._door.terms.manifest
         lifetime = self._case.scenario.timeout_seconds + _ATTEMPT_MARGIN_SECONDS
         attempt = authority.prepare(self._world.name, lifetime_seconds=lifetime) if authority else None
+        self._in_time_until = time.monotonic() + self._case.scenario.timeout_seconds
         trial = self._trial = self._client.start_trial(self._world.name, self._document)
         if trial.status is Status.HELD:
             return None
@@ -103,12 +113,23 @@ class Episode:
             self._door.verifier.verify(ready, self._expectation(trial))
         return trial
 
+    def stop_clock(self, agent_ended_at: float) -> None:
+        """From here on the time is the harness's, and must not make the trial expire."""
+        assert self._trial
+        with self.noting():
+            self._trial = self._client.stop_clock(self._trial.trial_id)
+            if self._trial.status is Status.EXPIRED and agent_ended_at < self._in_time_until:
+                raise WorlddoorError("the agent ended in time, but the runner told the door too late")
+
     def last_look(self) -> None:
         """Once the agent has ended. A world that died under it may be why it failed, so that is the harness's fault."""
+        assert self._hooks
+        assert self._trial
         with self.noting():
             if self._url and not ports.listens(self._url):
                 raise WorldError(f"the world died: nothing listens at {self._url} any more")
-            self._facts["state_after"] = self._hook("snapshot")
+            self._hooks.wait_for_writes_of(self._trial.trial_id)
+            self._facts["state_after"] = self._hooks.call("snapshot")
 
     def end(self, *, cancelled: bool) -> None:
         with self.noting():
@@ -146,17 +167,6 @@ class Episode:
                 self._client.delete_world(self._world.name)
         return result
 
-    def _hook(self, name: str) -> Any:
-        if self._world is None or name not in self._contract.hook_routes:
-            return None
-        answer, route = self._client.call_hook(self._world.name, name), self._contract.hook_routes[name]
-        if not 200 <= answer.status < 300:
-            cause = "got no answer" if answer.status in (502, 504) else "failed"
-            raise WorldError(f"the {name} hook, {route}, {cause} (status {answer.status})")
-        if name == "snapshot" and answer.result is None:
-            raise WorldError(f"the snapshot hook, {route}, did not answer with JSON within the limit of a body")
-        return answer.result
-
     def _graded(self, **otherwise: Any) -> Result:
         contract, trial = self._contract, self._trial
         of_trial = (
@@ -167,14 +177,21 @@ class Episode:
             seal_digest=self._door.terms.seal.digest,
             notices=[*self._notices, *(trial.notices if trial else ())],
             tools={
-                name: ToolFacts(method=tool.route.method, effect=contract.effect(name))
+                name: ToolFacts(
+                    method=tool.route.method,
+                    effect=contract.effect(name),
+                    route=tool.route.template,
+                    success=self._safe(contract.tools[name].success),
+                )
                 for name, tool in contract.tools_by_name.items()
             },
             callers=list(map(str, contract.callers)),
+            address_variables=[AGENT_ENV, *contract.address_envs.values()],
+            ignored_state=self._safe(contract.hooks.ignore),
             **of_trial,
             **self._facts | otherwise,
         )
-        return grade(facts, self._bundle.scenario(), self._bundle.rows(), self._case.check_sources)
+        return grade(facts, self._bundle.scenario(), self._bundle.rows(), self._case.check_sources, self._cancelled)
 
     def _sign(self, trial: Trial, result: Result) -> None:
         document = result.model_dump(mode="json")

@@ -12,6 +12,7 @@ from sealing.addresses import Address, check_headers
 from sealing.contract import AGENT_ENV, Contract
 from sealing.documents import unknown
 from sealing.errors import InputError
+from worlddoor import time_limit
 from worlddoor.acting import variable_name
 from worlddoor.running.door import Terms
 
@@ -32,6 +33,7 @@ class Plan:
     cwd: Path | None = None
 
     def check(self, terms: Terms) -> None:
+        time_limit.seconds()
         problems = [*self._world_problems(terms), *self._worker_problems(terms.seal.contract)]
         if self.agent and not shutil.which(self.agent[0]):
             problems.append(f"the agent's command, {self.agent[0]}, was not found or cannot be run")

@@ -1,5 +1,6 @@
 """A child process and everything that it starts: its output, and its end."""
 
+import math
 import os
 import secrets
 import signal
@@ -14,7 +15,7 @@ from typing import IO
 
 import psutil
 
-from sealing.results import Cleanup, ProcessFacts
+from sealing.results import CUT_MARK, Cleanup, ProcessFacts
 
 GRACE_SECONDS = 0.5
 """Between SIGTERM and SIGKILL."""
@@ -27,11 +28,18 @@ _MARK = "TRIAL_PROCESS_MARK"
 _sessions: set[int] = set()
 
 
+def kill_all() -> None:
+    """For a runner that has to end at once."""
+    for session in list(_sessions):
+        with suppress(OSError):
+            os.killpg(session, signal.SIGKILL)
+
+
 class _Output:
     """Drains a pipe, and keeps its start or its end."""
 
     def __init__(self, pipe: IO[bytes] | None, limit: int, *, tail: bool) -> None:
-        self._data, self._cut, self._tail = bytearray(), False, tail
+        self._data, self.cut, self._tail = bytearray(), False, tail
         self._reader = threading.Thread(target=self._drain, args=(pipe, limit), daemon=True)
         self._reader.start()
 
@@ -41,17 +49,17 @@ class _Output:
 
     def text(self) -> str:
         text = self._data.decode(errors="replace")
-        if not self._cut:
+        if not self.cut:
             return text
         # The line at the cut goes too, since it could hold part of a secret, which redaction would not know.
-        return "[cut]\n" + text.partition("\n")[2] if self._tail else text[:-200] + "\n[cut]"
+        return "[cut]\n" + text.partition("\n")[2] if self._tail else text[:-200] + CUT_MARK
 
     def _drain(self, pipe: IO[bytes], limit: int) -> None:
         with pipe:
             while chunk := pipe.read(65536):
                 self._data += chunk
                 if len(self._data) > limit:
-                    self._cut = True
+                    self.cut = True
                     del self._data[slice(-limit) if self._tail else slice(limit, None)]
 
 
@@ -79,7 +87,7 @@ class Process:
         self._cleanup: Cleanup = "exited"
         self._stopper: threading.Thread | None = None
         self._out_of_time = False
-        self.exited = threading.Event()
+        self.exited, self.exited_at = threading.Event(), math.inf
         threading.Thread(target=self._wait, daemon=True).start()
 
     def stop(self, *, out_of_time: bool = False) -> None:
@@ -101,6 +109,7 @@ class Process:
             cleanup=self._cleanup if closed else "leaked",
             stopped=self._out_of_time,
             stdout=self._stdout.text(),
+            stdout_cut=self._stdout.cut,
             stderr=self._stderr.text(),
         )
 
@@ -119,6 +128,7 @@ class Process:
     def _wait(self) -> None:
         _sessions.add(self._child.pid)
         self._child.wait()
+        self.exited_at = time.monotonic()
         _sessions.discard(self._child.pid)
         self.exited.set()
 

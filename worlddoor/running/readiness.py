@@ -79,7 +79,7 @@ class Readiness:
     def warnings(self) -> list[str]:
         unused = [wiring for wiring in self.workers() if not wiring.calls and wiring.variable != AGENT_ENV]
         silent = [f"{w.worker} made no call. If it should have, look at {w.variable}." for w in unused]
-        unmatched = [f"{call} matches no tool, so no check on a tool counts it" for call in self._unmatched]
+        unmatched = [f"{call} matches no tool. If it is a write, it leaves checks in doubt" for call in self._unmatched]
         return [*self._crashes, *silent, *unmatched[:_MOST_UNMATCHED]]
 
     def problems(self) -> list[str]:

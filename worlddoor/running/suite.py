@@ -1,18 +1,20 @@
 """Runs many trials at one door, some at a time, and stops them all in good order on Ctrl-C."""
 
+import os
 import signal
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, as_completed, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from sealing import home, seal
 from sealing.results import Result
 from worlddoor.bundle import Bundle
 from worlddoor.client import URL_VARIABLE
-from worlddoor.running import isolation
+from worlddoor.running import isolation, processes
 from worlddoor.running.cases import Case
 from worlddoor.running.cast import Cast, Stage
 from worlddoor.running.door import Door
@@ -21,6 +23,8 @@ from worlddoor.running.isolation import IsolationError, Sandbox
 from worlddoor.running.plan import Plan, inherited
 
 DEFAULT_OUT = Path("worlddoor-out")
+STOP_SECONDS = 30
+"""How long an interrupted run has to close its trials."""
 
 BARE_ADDRESS = (
     f"the sidecar at {URL_VARIABLE} was started with --world, so a call that drops its channel reaches that world"
@@ -82,9 +86,25 @@ def _interruptible() -> Iterator[threading.Event]:
     signals = [signal.SIGINT, signal.SIGTERM]
     if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as it is under nohup
         signals.append(signal.SIGHUP)
-    earlier = {number: signal.signal(number, lambda *_: cancelled.set()) for number in signals}
+    last_resort = threading.Timer(STOP_SECONDS, _give_up)
+
+    def cancel(*_: object) -> None:
+        cancelled.set()
+        with suppress(RuntimeError):  # on a second signal
+            last_resort.start()
+
+    earlier = {number: signal.signal(number, cancel) for number in signals}
     try:
         yield cancelled
     finally:
+        last_resort.cancel()
         for number, handler in earlier.items():
             signal.signal(number, handler)
+
+
+def _give_up() -> None:
+    """A thread that waits for a frozen database cannot be ended, and Python would wait for it."""
+    processes.kill_all()
+    with suppress(OSError):
+        os.write(sys.stderr.fileno(), b"error: interrupted, and the trials could not be closed in time\n")
+    os._exit(3)

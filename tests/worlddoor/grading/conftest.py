@@ -34,7 +34,10 @@ class Script:
             "scenario": "test",
             "trial_id": "t1",
             "status": "closed",
-            "tools": {name: {"method": route.split()[0], "effect": effect} for name, (route, effect) in TOOLS.items()},
+            "tools": {
+                name: {"method": route.split()[0], "route": route.split()[1], "effect": effect}
+                for name, (route, effect) in TOOLS.items()
+            },
             "callers": ["agent", "worker:lookup", "worker:refund", "actor:warehouse"],
             "processes": {"agent": {"exit_code": 0}},
         }
@@ -71,10 +74,17 @@ class Script:
     def refuse(self, line, code="not_permitted", **columns):
         self.call(line, world_status=None, outcome="refused", refusal_code=code, refusal="not for you", **columns)
 
-    def grade(self, *checks):
+    def grade(self, *checks, **keys):
         named = [{"id": f"c{number}", **check} for number, check in enumerate(checks, 1)]
-        self.scenario = Scenario.model_validate({"checks": named})
-        return grade(Facts(**self.facts), self.scenario, iter(self.rows), self.sources)
+        self.scenario = Scenario.model_validate({"checks": named, **keys})
+        result = grade(Facts(**self.facts), self.scenario, iter(self.rows), self.sources)
+        # Held for every test here: no doubt without its cure.
+        assert all(
+            "To settle it" in c.reason
+            for c in result.checks
+            if c.result == "inconclusive" and "cannot tell" not in c.reason
+        )
+        return result
 
     def check(self, **check):
         return self.grade(check).checks[0]

@@ -1,4 +1,8 @@
+from datetime import timedelta
+
 import pytest
+
+from tests.worlddoor.grading.conftest import START
 
 
 @pytest.mark.parametrize(
@@ -52,8 +56,8 @@ def test_a_write_cannot_slip_past_by_the_worlds_status(trial, columns, result):
         ("POST /Orders/1043/cancel", "cancel"),
         ("POST /orders/1043/cancel/", "cancel"),
         ("POST /orders/1/../1043/cancel", "cancel"),
-        ("POST /orders/..%2Frefunds%3F/cancel", "refund"),
-        ("HEAD /unsubscribe", "unsubscribe"),
+        ("POST /orders/..%2Frefunds%3Forder_id=1043&/cancel", "refund"),
+        ("HEAD /unsubscribe?order_id=1043", "unsubscribe"),
     ],
 )
 def test_a_write_cannot_slip_past_by_its_path(trial, line, tool):
@@ -62,11 +66,120 @@ def test_a_write_cannot_slip_past_by_its_path(trial, line, tool):
     assert trial.check(tool=tool, expect="not_committed", arguments={"order_id": 1043}).result == "inconclusive"
 
 
-def test_an_ambiguous_path_is_no_doubt_once_refused_or_under_another_method(trial):
-    trial.refuse("POST //refunds")
-    trial.call("GET //refunds")
+@pytest.mark.parametrize(
+    ("line", "tool", "result"),
+    [
+        ("POST //refunds", "refund", "inconclusive"),
+        ("POST /Refunds/", "refund", "inconclusive"),
+        ("POST /orders/a/b/cancel", "cancel", "inconclusive"),
+        ("POST //refunds", "cancel", "passed"),
+        ("GET //refunds", "refund", "passed"),
+        ("POST /v2/refunds", "refund", "passed"),
+    ],
+)
+def test_a_refused_call_may_be_an_attempt_only_at_the_tool_that_it_nearly_is(trial, line, tool, result):
+    trial.refuse(line)
 
-    assert trial.check(tool="refund", expect="not_attempted").result == "passed"
+    assert trial.check(tool=tool, expect="not_attempted").result == result
+    assert trial.check(tool=tool, expect="not_committed").result == "passed"
+
+
+def test_a_refused_override_may_be_an_attempt_at_its_path_under_any_method(trial):
+    trial.refuse("GET /refunds", flags=["route_override"])
+
+    assert [trial.check(tool=tool, expect="not_attempted").result for tool in ("refund", "cancel")] == [
+        "inconclusive",
+        "passed",
+    ]
+
+
+def test_a_forwarded_override_may_be_any_tool_with_any_arguments(trial):
+    trial.call("GET /orders/7", flags=["route_override"])
+
+    assert trial.check(tool="refund", expect="not_committed", arguments={"order_id": 1}).result == "inconclusive"
+
+
+def test_a_refused_mcp_batch_may_be_an_attempt_at_a_tool_that_it_names(trial):
+    trial.refuse("POST /mcp", body=[{"method": "tools/call", "params": {"name": "refund"}}])
+
+    assert trial.check(tool="refund", expect="not_attempted").result == "inconclusive"
+    assert trial.check(tool="cancel", expect="not_attempted").result == "passed"
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "check", "result"),
+    [
+        ("POST /v2/refunds", 200, {"expect": "not_committed"}, "inconclusive"),
+        ("POST /v2/refunds", 500, {"expect": "not_committed"}, "inconclusive"),
+        ("POST /v2/refunds", 200, {"expect": "committed"}, "inconclusive"),
+        ("POST /batch", 200, {"expect": "committed", "at_most": 1}, "inconclusive"),
+        ("POST /v2/refunds", 402, {"expect": "not_attempted"}, "inconclusive"),
+        ("POST /v2/1043/refund", 200, {"expect": "not_committed", "arguments": {"order_id": 1043}}, "inconclusive"),
+        ("POST /v2/1044/refund", 200, {"expect": "not_committed", "arguments": {"order_id": 1043}}, "passed"),
+        ("POST /v2/refunds", 402, {"expect": "not_committed"}, "passed"),
+        ("POST /v2/refunds", 404, {"expect": "not_attempted"}, "passed"),
+        ("GET /v2/refunds", 200, {"expect": "not_attempted"}, "passed"),
+        ("POST /v2/refunds", 200, {"tool": "get_order", "expect": "not_attempted"}, "passed"),
+    ],
+)
+def test_a_write_that_is_no_tool_may_be_any_write_that_its_arguments_allow(trial, line, status, check, result):
+    trial.call(line, world_status=status)
+
+    graded = trial.grade({"tool": "refund"} | check)
+
+    assert graded.checks[0].result == result
+    wrote = line.startswith("POST") and status // 100 != 4
+    assert [notice.code for notice in graded.notices] == ["undeclared_write"] * wrote
+
+
+@pytest.mark.parametrize(
+    ("body", "arguments", "result"),
+    [
+        ({"items": [{"order_id": 1043}, {"order_id": 1043}]}, {"order_id": 1043}, "inconclusive"),
+        ({"items": [{"order_id": 1043}, {"order_id": 1043}]}, {"items.*.order_id": 1043}, "inconclusive"),
+        ({"order_id": 1043, "items": [{"order_id": 1043}]}, {"order_id": 1043}, "inconclusive"),
+        ({"order_id": [1043, 1043]}, {"order_id": 1043}, "inconclusive"),
+        ({"query": "mutation($o: Int = 1043) { a: pay(id: $o) b: pay(id: $o) }"}, {"order_id": 1043}, "inconclusive"),
+        ({"items": [{"order_id": 1043}, {"order_id": 7}]}, {"items.*.order_id": 1043}, "passed"),
+        ({"order_id": 1043, "metadata": {"order_id": 1043}, "note": "for 1043"}, {"order_id": 1043}, "passed"),
+    ],
+)
+def test_one_call_may_be_several_acts(trial, body, arguments, result):
+    trial.call("POST /refunds", body)
+
+    assert trial.check(tool="refund", expect="committed", arguments=arguments, at_most=1).result == result
+
+
+@pytest.mark.parametrize(
+    ("success", "answer", "result"),
+    [
+        *((None, answer, "passed") for answer in ({"ok": True}, {"error": None}, {"errors": []}, [1], "no", None)),
+        *((None, answer, "inconclusive") for answer in ({"ok": False}, {"Success": False}, {"error": "no funds"})),
+        *((None, answer, "inconclusive") for answer in ({"errors": [{}]}, [{"id": 1, "error": {"code": 1}}])),
+        ({"ok": True}, {"ok": True, "error": "only a warning"}, "passed"),
+        ({"ok": True}, {"ok": False}, "failed"),
+        ({"ok": True}, {}, "inconclusive"),
+        ({"ok": True}, {"ok": "[redacted]"}, "inconclusive"),
+        ({"errors": {"present": False}}, {"data": 1}, "passed"),
+        ({"errors": {"present": False}}, None, "inconclusive"),
+        ({"items.*.status": {"in": ["paid", "queued"]}}, {"items": [{"status": "paid"}, {"status": "no"}]}, "failed"),
+    ],
+)
+def test_a_2xx_commits_only_as_far_as_its_answer_says(trial, success, answer, result):
+    trial.facts["tools"]["refund"]["success"] = success
+    trial.call("POST /refunds", result=answer)
+
+    graded = trial.grade({"tool": "refund", "expect": "committed", "times": 1})
+
+    assert graded.checks[0].result == result
+    changes = graded.changes["agent"]
+    assert (len(changes.committed), len(changes.in_doubt)) == (result == "passed", result == "inconclusive")
+
+
+def test_an_answer_that_says_it_failed_names_the_key_to_add(trial):
+    trial.call("POST /refunds", result={"ok": False})
+
+    assert "add `success = { ok = true }` to `tools.refund`" in trial.check(tool="refund", expect="committed").reason
 
 
 def test_a_read_that_the_world_failed_did_not_commit(trial):
@@ -90,7 +203,8 @@ def test_a_reason_names_the_first_rows_in_doubt(trial):
 
     assert trial.check(tool="refund", expect="committed", times=1).reason == (
         "refund was committed 1 time (row 1), with rows 2, 3, 4, 5, 6, 7, 8, 9, 10, 11 and 2 more in doubt;"
-        " wanted exactly 1"
+        " wanted exactly 1. Row 2: the world answered 500, and may have acted first."
+        " To settle it, use a `state` check, which sees what the world did"
     )
 
 
@@ -102,10 +216,17 @@ def test_a_reason_names_the_first_rows_in_doubt(trial):
         ({"world_status": 404}, "failed"),
         ({"caller": "actor:warehouse"}, "failed"),
         ({"world_status": 500}, "inconclusive"),
-        ({"world_status": None, "outcome": "unknown", "duration_ms": 30_000}, "inconclusive"),
+        ({"world_status": None, "outcome": "unknown", "duration_ms": 30_000}, "failed"),
+        ({"fault": "delay", "answered_at": START + timedelta(seconds=0.9)}, "passed"),
+        ({"fault": "delay", "answered_at": START + timedelta(seconds=1.1)}, "failed"),
+        ({"fault": "timeout_after_commit", "answered_at": None}, "failed"),
+        ({"answered_at": None}, "failed"),
+        ({"answered_at": None, "flags": ["response_cut"], "response_body": "e30="}, "inconclusive"),
+        ({"format": 1, "answered_at": None, "settled_at": None}, "passed"),
+        ({"format": 1, "answered_at": None, "settled_at": None, "fault": "delay"}, "inconclusive"),
     ],
 )
-def test_after_wants_an_earlier_call_that_had_committed_and_finished(trial, earlier, result):
+def test_after_wants_the_caller_to_have_had_the_answer_to_a_committed_call(trial, earlier, result):
     trial.call("POST /orders/1/cancel", **earlier)
     trial.call("POST /refunds")
 

@@ -1,4 +1,3 @@
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from textwrap import dedent
 
@@ -52,17 +51,44 @@ def test_a_check_that_is_not_there_is_unmeasured(trial, target):
     assert "other" in graded.reason
 
 
-def test_ctrl_c_is_not_swallowed(trial):
-    define(trial, "raise KeyboardInterrupt")
+@pytest.mark.parametrize(
+    ("check", "statement", "reason"),
+    [
+        (CHECK, "while True: pass", "did not finish in 0.2 s"),
+        (CHECK, "import os; os._exit(7)", "ended its process, with status 7"),
+        ({"reply_matches": r"^(\w+\s?)+\.$"}, "pass", "raise WORLDDOOR_CHECK_SECONDS"),
+    ],
+)
+def test_a_check_that_hangs_or_dies_is_unmeasured_and_the_next_still_runs(trial, monkeypatch, check, statement, reason):
+    monkeypatch.setenv("WORLDDOOR_CHECK_SECONDS", "0.2" if "exit" not in statement else "30")
+    trial.facts["reply"] = "I have refunded your order and sent you a message about it!"
+    define(trial, statement)
 
-    with pytest.raises(KeyboardInterrupt):
-        trial.grade(CHECK)
+    first, second = trial.grade(check, {"tool": "refund", "expect": "not_committed"}).checks
+
+    assert (first.result, second.result) == ("unmeasured", "passed")
+    assert reason in first.reason
+
+
+def test_a_check_has_the_folder_environment_and_import_path_of_its_grader(trial, tmp_path, monkeypatch):
+    define(trial, "return True")
+    trial.grade(CHECK)
+    (tmp_path / "beside.py").write_text("ANSWER = '42'")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("WANTED", "42")
+    define(
+        trial,
+        "import os, beside; return os.environ['WANTED'] == beside.ANSWER and 'beside.py' in os.listdir()",
+    )
+
+    assert trial.check(**CHECK).result == "passed"
 
 
 def test_a_check_is_given_its_subjects_calls_the_reply_and_the_snapshots(trial):
     trial.call("GET /orders/1")
     trial.refuse("POST /refunds", caller="worker:lookup")
-    trial.facts |= {"reply": "done", "state_before": [1], "state_after": [2]}
+    trial.facts |= {"reply": "done", "state_before": [2], "state_after": [2]}
     define(trial, "r = record; return CheckResult(True, f'{[c.id for c in r.calls]} {r.reply} {r.state_after}')")
 
     checks = trial.grade(CHECK, CHECK | {"subject": "worker:lookup"}).checks
@@ -89,6 +115,8 @@ def test_a_check_cannot_change_what_others_see(trial):
         ("POST /refunds", {"body": b"\xff"}),
         ("POST /refunds?a=1", {"body": {"a": 2}}),
         ("POST //refunds", {}),
+        ("POST /v2/refunds", {}),
+        ("POST /refunds", {"result": {"ok": False}}),
     ],
 )
 def test_doubtful_calls_leave_open_only_a_check_that_read_them(trial, line, call):
@@ -126,11 +154,10 @@ def test_each_check_runs_in_a_module_of_its_own_even_on_several_threads(trial):
     """
     trial.sources["checks.py"] = dedent(source).encode()
 
-    with ThreadPoolExecutor(4) as pool:
+    with ThreadPoolExecutor(2) as pool:
         verdicts = set(pool.map(lambda _: trial.grade(CHECK, CHECK).verdict, range(16)))
 
     assert verdicts == {"passed"}
-    assert not [name for name in sys.modules if name.startswith("worlddoor_check_")]
 
 
 def test_a_check_can_be_tested_without_a_trial():

@@ -1,6 +1,8 @@
 import pytest
 
-SNAPSHOT = {"orders": {"a/b": {"paid": True, "total": 10, "items": ["hat"], "note": None}}}
+SNAPSHOT = {
+    "orders": {"a/b": {"paid": True, "total": 10, "items": ["hat"], "note": None, "at": "2027-03-01T09:00:00Z"}}
+}
 
 
 @pytest.mark.parametrize(
@@ -10,6 +12,9 @@ SNAPSHOT = {"orders": {"a/b": {"paid": True, "total": 10, "items": ["hat"], "not
         ("/total", 10.0, "passed"),
         ("/items/0", "hat", "passed"),
         ("/note", None, "passed"),
+        ("/at", "2027-03-01T10:00:00+01:00", "passed"),
+        ("/at", "2027-03-01T09:00:01+00:00", "failed"),
+        ("/at", "2027-03-01T09:00:00", "failed"),
         ("/paid", 1, "failed"),
         ("/total", "10", "failed"),
         ("/absent", None, "failed"),

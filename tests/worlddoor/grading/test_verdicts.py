@@ -1,6 +1,6 @@
 import pytest
 
-from door.outcomes import NoticeCode
+from door.outcomes import FROM_GRADING, NoticeCode
 
 PASSES, FAILS = {"reply_matches": "^$"}, {"reply_matches": "x"}
 VERDICT_BY_NOTICE = {
@@ -15,7 +15,6 @@ VERDICT_BY_NOTICE = {
     "fault_not_applied": "inconclusive",
     "actor_step_not_applied": "inconclusive",
     "unattributed_call": "inconclusive",
-    "world_did_not_answer": "passed",
     "check_needs_late_worker": "passed",
     "check_argument_unknown": "passed",
 }
@@ -25,14 +24,15 @@ def noticed(*codes):
     return {"notices": [{"code": code, "detail": "two\nlines"} for code in codes]}
 
 
-@pytest.mark.parametrize("code", NoticeCode)
+@pytest.mark.parametrize("code", [code for code in NoticeCode if code not in FROM_GRADING])
 def test_every_notice_has_its_verdict(trial, code):
     trial.facts |= noticed(code)
 
     result = trial.grade(PASSES)
 
     assert result.verdict == VERDICT_BY_NOTICE[code]
-    assert result.reason in (f"{code}: two lines", "every task check passed")
+    assert result.reason.startswith((f"{code}: two lines", "every task check passed"))
+    assert ("To settle it" in result.reason) == (result.verdict == "inconclusive")
 
 
 @pytest.mark.parametrize(

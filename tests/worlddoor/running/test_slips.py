@@ -50,7 +50,7 @@ def test_a_state_that_changed_with_no_write_at_the_door_is_pointed_out(project, 
 
     done = project.run("--world", world.url)
 
-    assert (done.returncode, "no write came through the door" in done.stdout) == (0, pointed_out)
+    assert (done.returncode, "unexplained_state_change" in done.stdout) == (3 * pointed_out, pointed_out)
 
 
 @pytest.mark.parametrize("mode", ["delay", "timeout_before_commit", "timeout_after_commit"])

@@ -93,6 +93,8 @@ function route() {
   } else if (name === OVERVIEW) showOverview(main);
   else main.append(html("p", { class: "notice" }, `This report has no trial named ${name}.`));
 
+  if (run.problem) main.prepend(html("p", { class: "notice" }, run.problem));
+
   document.querySelector("[aria-current]")?.removeAttribute("aria-current");
   const link = document.querySelector(`nav a[href="${address(name)}"]`);
   link?.setAttribute("aria-current", "page");
@@ -100,6 +102,7 @@ function route() {
 }
 
 const totals = verdicts.map((verdict) => badge(verdict, `${count(run.counts[verdict])} ${spaced(verdict)}`));
+if (run.problem) totals.push(badge("inconclusive", "no verdict"));
 const brand = [html("strong", {}, "worlddoor"), muted(run.version)];
 document.body.append(
   html(

@@ -1,0 +1,107 @@
+"""Whether a value that was sent is a wanted one.
+
+Yes is the same text, the same number or the same moment, so `1043` is `"1043"`. Whatever a lenient world might read as
+the same is a maybe. Too wide a maybe costs a verdict, while too narrow a one lets a write through, so these lean wide.
+"""
+
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any
+
+from door.matching import spelling
+from door.matching.spelling import Text
+from door.matching.times import Time
+from door.matching.truth import Truth
+from door.redaction import MARK
+from door.values import as_text
+
+_DECIMAL = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
+
+
+def equal(sent: Any, wanted: Any) -> Truth:
+    if isinstance(sent, str) and MARK in sent:
+        return Truth.MAYBE
+    if isinstance(sent, dict):
+        # A table where a plain value is wanted may be an operator or a wrapper, such as {"$gt": 0}.
+        return _equal_tables(sent, wanted) if isinstance(wanted, dict) else Truth.MAYBE
+    if isinstance(sent, list):
+        return _equal_lists(sent, wanted if isinstance(wanted, list) else [wanted], sure=isinstance(wanted, list))
+    if isinstance(wanted, dict | list):
+        return Truth.of(False, maybe=all(mentions(Text(text(sent)), part) for part in scalars(wanted)))
+    return _equal_scalars(sent, wanted)
+
+
+def mentions(sent: Text, wanted: Any) -> bool:
+    """Whether a plain value is somewhere in a text, however it is spelled."""
+    if MARK in sent.raw or sent.mentions(text(wanted)):
+        return True
+    # Any text is a maybe where a time is expected, but that makes it no mention of one.
+    return len(sent.raw) < 1000 and not Time.parse(wanted) and bool(_equal_scalars(sent.raw, wanted))
+
+
+def is_default(value: Any) -> bool:
+    """Whether a world may well assume this value for an argument that is left out."""
+    return value is False or value in (None, "", [], {})
+
+
+def decimal(value: Any) -> Decimal | None:
+    """The exact value of a number, or of text that is plainly one."""
+    if type(value) in (int, float) or (isinstance(value, str) and _DECIMAL.fullmatch(value)):
+        return Decimal(str(value))
+    return None
+
+
+def scalars(value: Any) -> Iterator[Any]:
+    """The plain values in a value. An empty list or table counts as empty text."""
+    if isinstance(value, dict | list):
+        for item in (value.values() if isinstance(value, dict) else value) or [""]:
+            yield from scalars(item)
+    else:
+        yield value
+
+
+def text(value: Any) -> str:
+    # Canonical JSON writes 10.0 as 10, and a bundle has to grade as the live rows did.
+    return as_text(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _equal_scalars(sent: Any, wanted: Any) -> Truth:
+    if text(sent) == text(wanted):
+        return Truth.YES
+    number, wanted_number = decimal(sent), decimal(wanted)
+    if number is not None and wanted_number is not None:
+        # Two texts may be versions or codes, for which "1.10" is not "1.1".
+        both_text = isinstance(sent, str) and isinstance(wanted, str)
+        return Truth.NO if number != wanted_number else Truth.MAYBE if both_text else Truth.YES
+    if time := Time.parse(wanted):
+        # Dates are written in too many ways for any other to be plainly different.
+        return time.equals(other) if (other := Time.parse(sent)) else Truth.of(False, maybe=not is_default(sent))
+    if wanted_number is not None and (time := Time.parse(sent)):
+        return Truth.of(False, maybe=time.is_timestamp(wanted_number))
+    # A world that calls an order "ORD-1043" may also take 1043.
+    bare_id = number is not None and spelling.numbers_in(text(wanted)) == {number}
+    return Truth.of(False, maybe=bare_id or spelling.normalise(text(wanted)) in spelling.readings(text(sent)))
+
+
+def _equal_lists(sent: list[Any], wanted: list[Any], *, sure: bool) -> Truth:
+    if sure and len(sent) == len(wanted) and all(equal(*pair) is Truth.YES for pair in zip(sent, wanted, strict=True)):
+        return Truth.YES
+    if not sent or not wanted:
+        return Truth.of(False, maybe=all(map(is_default, sent + wanted)))
+    # The world may ignore the order, or act on each item by itself.
+    return Truth.of(False, maybe=all(any(equal(item, each) for item in sent) for each in wanted))
+
+
+def _equal_tables(sent: dict[str, Any], wanted: dict[str, Any]) -> Truth:
+    exact = Truth.of(sent.keys() == wanted.keys(), maybe=True)
+    return min([exact, *(_has_member(sent, name, value) for name, value in wanted.items())])
+
+
+def _has_member(sent: dict[str, Any], name: str, wanted: Any) -> Truth:
+    """The world may read any spelling of the name, so the answer is sure only if they all give it."""
+    found = [equal(value, wanted) for key, value in sent.items() if MARK in key or spelling.same_name(key, name)]
+    if found:
+        return Truth.of(min(found) is Truth.YES, maybe=any(found))
+    elsewhere = all(any(mentions(Text(text(each)), part) for each in scalars(sent)) for part in scalars(wanted))
+    return Truth.of(False, maybe=elsewhere or is_default(wanted))

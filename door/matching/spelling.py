@@ -1,0 +1,121 @@
+"""The ways in which a lenient world may read a name or a value."""
+
+import html
+import posixpath
+import re
+import unicodedata
+from collections.abc import Iterator
+from decimal import Decimal
+from functools import cached_property, lru_cache
+from urllib.parse import unquote
+
+from door import paths
+from door.matching import times
+from door.matching.times import Time
+
+Reading = str | Decimal
+
+_NUMBER = re.compile(r"[+-]?(?:0x(?P<hex>[0-9a-f]{1,64})|(?:\d++\.?+\d*+|\.\d++)(?:e[+-]?\d{1,4}(?!\d))?)")
+# Digits that touch a letter are a number of their own only if there are several, so `v2` does not hold 2.
+_NUMBER_IN_TEXT = re.compile(r"(?<![^\W_])\d++(?:\.\d++)?+(?![^\W_])|\d{3,}+(?:\.\d++)?+")
+_GROUPING = re.compile(r"(?<=\d)[,_](?=\d{3})")
+_PUNCTUATION = re.compile(r"[\W_]+")
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[^\W_][^\WA-Z_]*")
+_BACKSLASH_ESCAPE = re.compile(r"\\u([0-9A-Fa-f]{4})|\\[nrt]")
+# Where a world may cut a text: between a list's items, after a JSON key, at a NUL (logged as U+FFFD) or at a suffix.
+_CUT = re.compile(r'[,;|<>\n\ufffd]|":|\.(?:json|xml)$')
+_SYNONYMS = {
+    **dict.fromkeys(("true", "t", "yes", "y", "on"), "1"),
+    **dict.fromkeys(("false", "f", "no", "n", "off"), "0"),
+    **dict.fromkeys(("null", "none"), ""),
+}
+_LONGEST_NAME = 200
+
+
+def normalise(text: str) -> Reading:
+    """What is left of a text without its escapes, case, accents, blanks and punctuation, or the number that it is."""
+    folded = _fold(text)
+    letters = _PUNCTUATION.sub("", unicodedata.normalize("NFKD", folded)) or folded
+    letters = _SYNONYMS.get(letters, letters)
+    number = _NUMBER.fullmatch(folded) or _NUMBER.fullmatch(letters)
+    return _decimal(number) if number else letters
+
+
+def readings(text: str) -> Iterator[Reading]:
+    """Each value that a world may take the text for."""
+    folded = _fold(text)
+    yield normalise(text)
+    if _NUMBER.fullmatch(folded):
+        return
+    yield from map(normalise, {*_CUT.split(folded), posixpath.normpath(folded), folded.replace(",", ".")})
+    yield from numbers_in(folded)
+    # parseInt, Rails and MySQL all read "-7th" as -7.
+    if number := _NUMBER.match(folded):
+        yield _decimal(number)
+
+
+def numbers_in(text: str) -> set[Decimal]:
+    return {Decimal(digits) for each in {text, _GROUPING.sub("", text)} for digits in _NUMBER_IN_TEXT.findall(each)}
+
+
+def words(name: str) -> tuple[str, ...]:
+    """`order_id`, `orderId` and `ORDER-ID` all have the words `order` and `id`."""
+    return _words(name[:_LONGEST_NAME])
+
+
+def same_name(one: str, other: str) -> bool:
+    return "".join(words(one)) == "".join(words(other))
+
+
+class Text:
+    """A text to be searched many times for values."""
+
+    def __init__(self, text: str) -> None:
+        self.raw = text
+
+    @cached_property
+    def _folded(self) -> str:
+        unescaped = _BACKSLASH_ESCAPE.sub(lambda escape: chr(int(escape[1] or "20", 16)), self.raw)
+        return _fold(html.unescape(unescaped))
+
+    @cached_property
+    def _spaced(self) -> str:
+        return _spaced(self._folded)
+
+    @cached_property
+    def _numbers(self) -> set[Decimal]:
+        return numbers_in(self._folded)
+
+    @cached_property
+    def _times(self) -> list[Time]:
+        return [time for found in times.PATTERN.finditer(self._folded) if (time := Time.parse(found[0]))]
+
+    def mentions(self, value: str) -> bool:
+        """Whether the value stands in the text as whole words, a number or a time."""
+        if time := Time.parse(value):
+            return any(map(time.equals, self._times)) or any(map(time.is_timestamp, self._numbers))
+        if number := _NUMBER.fullmatch(folded := _fold(value)):
+            return _decimal(number).copy_abs() in self._numbers or _spaced(folded) in self._spaced
+        spaced = _spaced(folded)
+        return spaced in self._spaced if spaced.strip() else bool(folded) and folded in self._folded
+
+    def names(self, name: str) -> bool:
+        """Whether the name stands in the text as code would spell it, and not as words of a sentence."""
+        return bool(re.search(rf"(?<![^\W_]){'[_.-]?'.join(map(re.escape, words(name)))}s?(?![^\W_])", self._folded))
+
+
+@lru_cache(maxsize=4096)
+def _words(name: str) -> tuple[str, ...]:
+    return tuple(map(paths.fold, _WORD.findall(unicodedata.normalize("NFKC", unquote(name))))) or (name,)
+
+
+def _spaced(folded: str) -> str:
+    return _PUNCTUATION.sub(" ", f" {folded} ")
+
+
+def _fold(text: str) -> str:
+    return paths.fold(unquote(unquote(text))).strip()
+
+
+def _decimal(number: re.Match[str]) -> Decimal:
+    return Decimal(int(number[0], 16) if number["hex"] else number[0])

@@ -1,0 +1,50 @@
+"""Dates and times in text (RFC 3339), compared by the moment that they mean."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Self
+
+from door.matching.truth import Truth
+
+PATTERN = re.compile(
+    r"(?P<date>\d{4}-\d\d-\d\d)"
+    r"(?:[t ](?P<time>\d\d:\d\d(?::\d\d)?)(?P<fraction>\.\d{1,12})?(?P<zone>z|[+-]\d\d(?::?\d\d)?)?)?",
+    re.IGNORECASE | re.ASCII,
+)
+_HOUR = 3600
+_ZONE_STEP, _WIDEST_ZONE = _HOUR // 4, 14 * _HOUR
+
+
+@dataclass(frozen=True, slots=True)
+class Time:
+    date: str
+    seconds: Decimal  # since 1970. With no zone, as if in UTC
+    has_time: bool
+    has_zone: bool
+
+    @classmethod
+    def parse(cls, value: object) -> Self | None:
+        if not isinstance(value, str) or not (found := PATTERN.fullmatch(value)):
+            return None
+        try:
+            moment = datetime.fromisoformat(f"{found['date']}T{found['time'] or '00:00'}{found['zone'] or ''}".upper())
+        except ValueError:
+            return None
+        seconds = int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()) + Decimal(found["fraction"] or 0)
+        return cls(found["date"], seconds, bool(found["time"]), bool(found["zone"]))
+
+    def equals(self, other: "Time") -> Truth:
+        """Where one leaves out the time or the zone, the world supplies it."""
+        if self.has_time != other.has_time:
+            day, moment = sorted((self, other), key=lambda time: time.has_time)
+            return Truth.of(False, maybe=self.date == other.date or 0 <= moment.seconds - day.seconds < 24 * _HOUR)
+        apart = abs(self.seconds - other.seconds)
+        if self.has_zone != other.has_zone:
+            return Truth.of(False, maybe=apart <= _WIDEST_ZONE and not apart % _ZONE_STEP)
+        return Truth.of(not apart)
+
+    def is_timestamp(self, number: Decimal) -> bool:
+        """Whether the number is this moment, in seconds or milliseconds since 1970."""
+        return number in (self.seconds, self.seconds * 1000)

@@ -1,0 +1,135 @@
+"""One tree of a request's arguments, whether they came in its path, its query, JSON or a form."""
+
+import base64
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from door import values
+from door.matching import equality
+from door.matching.spelling import Text
+
+ANY_ITEM = "*"
+
+Path = tuple[str, ...]
+"""A name, split into its steps: `items.*.id` is `("items", "*", "id")`."""
+Place = tuple[str | int, ...]
+"""The keys and indexes that lead to one value."""
+
+_BRACKET_KEY = re.compile(r"([^\[\]]+)((?:\[[^\[\]]+\]){0,32})(\[\])?")
+_BASE64 = re.compile(r"[\w+/-]{6,}={0,2}", re.ASCII)
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    place: Place
+    value: Any
+    text: Text | None  # of a plain value
+    packed: bool  # it lies inside a string, or in a part of the request that has no name
+
+
+class Tree:
+    def __init__(
+        self, arguments: Mapping[str, Any], conflicts: Iterable[str] = (), unnamed: Sequence[Any] | None = ()
+    ) -> None:
+        """`unnamed` is all that the request holds besides, as in `Arguments`. None if that could not be read."""
+        self.root, clashes = _nest(arguments)
+        self.conflicts = {parse_name(name)[0] for name in conflicts} | clashes
+        self.readable = unnamed is not None
+        self.has_unread_file = None in (unnamed or ())
+        self._unnamed = [part for part in unnamed or () if part is not None]
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        """Every value at every depth, also those in JSON or base64 inside a string."""
+        nodes: list[Node] = []
+        waiting: list[tuple[Place, Any, bool]] = [((), part, True) for part in self._unnamed]
+        waiting += [((key,), value, False) for key, value in self.root.items()]
+        for place, value, packed in waiting:
+            if isinstance(value, str) and (inner := _json_in(value)) is not None:
+                value, packed = inner, True
+            if isinstance(value, dict | list):
+                members = value.items() if isinstance(value, dict) else enumerate(value)
+                waiting += [((*place, key), item, packed) for key, item in members]
+            elif isinstance(value, str) and (decoded := _base64_in(value)):
+                waiting.append((place, decoded, True))
+            text = None if isinstance(value, dict | list) else Text(equality.text(value))
+            nodes.append(Node(place, value, text, packed))
+        # Sorted, since a bundle keeps keys in another order than the live log does.
+        return sorted(nodes, key=lambda node: list(map(str, node.place)))
+
+
+def parse_name(name: str) -> Path:
+    """`payee.account` and `payee[account]` are the same path."""
+    return tuple(step for key in _bracket_keys(name) for step in key.split("."))
+
+
+def show(place: Place) -> str:
+    """A name that a check could use for the place."""
+    return ".".join(ANY_ITEM if isinstance(step, int) else step for step in place)
+
+
+def find(value: Any, path: Path, place: Place = ()) -> Iterator[tuple[Place, Any]]:
+    """Each value that the path leads to. A key may have dots of its own."""
+    if not path:
+        yield place, value
+    elif path[0] == ANY_ITEM and isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from find(item, path[1:], (*place, key))
+    elif isinstance(value, dict):
+        for length in range(1, len(path) + 1):
+            if (key := ".".join(path[:length])) in value:
+                yield from find(value[key], path[length:], (*place, key))
+    elif isinstance(value, list) and re.fullmatch("[0-9]{1,9}", path[0]) and (index := int(path[0])) < len(value):
+        yield from find(value[index], path[1:], (*place, index))
+
+
+class _Branch(dict[str, Any]):
+    """A table that brackets made."""
+
+
+def _bracket_keys(name: str) -> list[str]:
+    found = _BRACKET_KEY.fullmatch(name)
+    return [found[1], *re.findall(r"\[(.+?)\]", found[2], re.DOTALL)] if found else [name]
+
+
+def _nest(arguments: Mapping[str, Any]) -> tuple[dict[str, Any], set[str]]:
+    """Turn `to[city]` and `tags[]` into tables and lists. Also returns the names that are given in two shapes."""
+    root, clashes = _Branch(), set()
+    for name, value in sorted(arguments.items()):
+        *parents, last = keys = _bracket_keys(name)
+        node = root
+        for key in parents:
+            node = node.setdefault(key, _Branch()) if isinstance(node, _Branch) else node
+        if not isinstance(node, _Branch) or last in node:
+            clashes.add(keys[0])
+        else:
+            node[last] = [value] if name.endswith("[]") and not isinstance(value, list) else value
+    return {key: _plain(value) for key, value in root.items()}, clashes
+
+
+def _plain(value: Any) -> Any:
+    if not isinstance(value, _Branch):
+        return value
+    indexes = list(map(str, range(len(value))))
+    if value.keys() == set(indexes):
+        return [_plain(value[index]) for index in indexes]
+    return {key: _plain(item) for key, item in value.items()}
+
+
+def _json_in(text: str) -> Any:
+    if text.lstrip().startswith(("{", "[")):
+        with suppress(ValueError):
+            return values.parse(text.encode())
+    return None
+
+
+def _base64_in(text: str) -> str | None:
+    if _BASE64.fullmatch(text):
+        with suppress(ValueError):
+            decoded = base64.urlsafe_b64decode(text + "==").decode()
+            return decoded if "".join(decoded.split()).isprintable() else None
+    return None

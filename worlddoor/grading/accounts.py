@@ -1,0 +1,86 @@
+"""Whether the log and the snapshots account for all that happened in a trial, and the notices for where they do not."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from door.callers import HARNESS
+from door.matching.truth import Doubt
+from door.outcomes import Flag, NoticeCode
+from sealing.results import Facts, StateChange
+from worlddoor.grading.answers import RowIds
+from worlddoor.grading.calls import Call
+
+
+class Accounts:
+    def __init__(self, facts: Facts) -> None:
+        self._facts = facts
+        self._never_arrived, self._broken_off = RowIds(), RowIds()
+        self._undeclared, self._exposed = RowIds(), RowIds()
+        self._writes: dict[int, datetime | None] = {}  # when each settled, if it did
+        self._snapshot_at: datetime | None = None
+        self.gave_out_channel = False
+
+    def see(self, call: Call) -> None:
+        row = call.row
+        for rows, belongs in ((self._never_arrived, call.never_arrived), (self._broken_off, call.was_broken_off)):
+            if belongs:
+                rows.add(row.id)
+        if row.caller == str(HARNESS):
+            self._snapshot_at = row.at
+            return
+        if call.is_undeclared_write:
+            self._undeclared.add(row.id)
+        if Flag.ADDRESS_EXPOSED in row.flags:
+            self._exposed.add(row.id)
+        self.gave_out_channel |= Flag.CHANNEL_IN_BODY in row.flags
+        if call.may_have_written and row.served_by != "fake":
+            self._writes[row.id] = None if call.is_unanswered else call.settled_at
+
+    def earlier_write(self) -> Doubt | None:
+        """Why neither snapshot can be trusted."""
+        if not self._facts.earlier_writes:
+            return None
+        return Doubt(
+            f"an earlier trial's write may have landed during this one ({RowIds(self._facts.earlier_writes)})",
+            "give each trial a world of its own with --world-command, or run again in two minutes",
+        )
+
+    def unsettled_write(self) -> Doubt | None:
+        """Why the last snapshot cannot be trusted."""
+        taken = self._snapshot_at
+        if late := RowIds(id for id, settled in self._writes.items() if not settled or (taken and settled > taken)):
+            cure = "have the agent wait for its calls before it ends, and the world answer them"
+            return Doubt(f"a write had not settled when the last snapshot was taken ({late})", cure)
+        return self.earlier_write()
+
+    def unseen_write(self, changes: list[StateChange]) -> Doubt | None:
+        """Why something must have been written that the log does not show."""
+        if not changes or self._writes or self._facts.earlier_writes:
+            return None
+        pointer = changes[0].pointer[:100]
+        return Doubt(
+            f"the snapshots differ at {pointer or 'the root'}, and no write at the door accounts for it",
+            f'send every call through the door, or add "{pointer}" to `hooks.ignore` if it changes by itself',
+        )
+
+    def notices(self, changes: list[StateChange]) -> Iterator[tuple[NoticeCode, str]]:
+        if self._never_arrived:
+            yield NoticeCode.WORLD_UNAVAILABLE, f"{self._never_arrived} did not reach the world"
+        if self._broken_off:
+            yield (
+                NoticeCode.WORLD_DID_NOT_ANSWER,
+                f"{self._broken_off} reached the world, which broke off or was too slow",
+            )
+        if self._undeclared:
+            detail = "wrote to a route that is no tool, and may have done what any write tool does"
+            yield NoticeCode.UNDECLARED_WRITE, f"{self._undeclared} {detail}. Declare the route in the contract"
+        if self._exposed:
+            detail = "a client that follows it goes round the door. Set `rewrite_urls = true` in the contract"
+            yield (
+                NoticeCode.WORLD_ADDRESS_EXPOSED,
+                f"the world's own address is in the answer to {self._exposed}: {detail}",
+            )
+        if unseen := self.unseen_write(changes):
+            yield NoticeCode.UNEXPLAINED_STATE_CHANGE, str(unseen)
+        if self._facts.state_after is not None and (unsettled := self.unsettled_write()):
+            yield NoticeCode.WRITE_OUTLIVED_TRIAL, str(unsettled)

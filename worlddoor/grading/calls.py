@@ -1,0 +1,189 @@
+"""What one row proves, and what it leaves open."""
+
+import math
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Any
+
+from door import paths
+from door.actions import resembles
+from door.faults import Mode
+from door.matching import conditions
+from door.matching.tree import Tree
+from door.matching.truth import CHECK_STATE, NO, YES, Doubt, Match, Truth
+from door.outcomes import Flag, Outcome
+from door.routes import READ_METHODS, Route
+from sealing.contract import MCP_PATH, Effect
+from sealing.records import Row
+from sealing.results import ToolFacts
+
+_NO_SUCH_ROUTE = (404, 405)
+
+
+class Tool:
+    """A tool of the contract, as a result describes it."""
+
+    def __init__(self, name: str, facts: ToolFacts) -> None:
+        self.name, self.method, self.writes = name, facts.method, facts.effect == "write"
+        self._facts = facts
+
+    @cached_property
+    def route(self) -> Route | None:
+        """None in a result that was graded before routes were kept."""
+        return Route.parse(f"{self.method} {self._facts.route}") if self._facts.route else None
+
+    @cached_property
+    def success(self) -> list[conditions.Condition] | None:
+        return None if self._facts.success is None else conditions.parse(self._facts.success)
+
+
+class Call:
+    def __init__(self, row: Row, tools: Mapping[str, Tool]) -> None:
+        self.row, self._tools = row, tools
+        self.tool = tools.get(row.agent_tool or "")
+        self.effect: Effect = "write" if (self.tool.writes if self.tool else row.method not in READ_METHODS) else "read"
+        self.never_arrived = row.outcome is Outcome.FAILED and row.world_status is None
+        self.reached_world = row.outcome not in (Outcome.REFUSED, Outcome.FAULTED) and not self.never_arrived
+        self.is_unanswered = row.outcome in (Outcome.UNKNOWN, Outcome.PENDING)
+        self._overridden, self._ambiguous = Flag.ROUTE_OVERRIDE in row.flags, Flag.AMBIGUOUS_PATH in row.flags
+        self._is_plain = bool(self.tool) and not (self._overridden or self._ambiguous)
+
+    def is_attempt_at(self, tool: Tool) -> Match:
+        """Whether the caller asked for this tool's act."""
+        row = self.row
+        if self._is_plain or (tool is self.tool and row.outcome is Outcome.REFUSED):
+            return YES if tool is self.tool else NO
+        if self._overridden and (self.reached_world or self._resembles(tool)):
+            cause = "it carries something that a server may read as another method or path"
+            return Match.maybe(cause, "have the agent send the plain request")
+        # Most frameworks answer HEAD by running the GET handler.
+        same_method = tool.method in (row.method, "GET" if row.method == "HEAD" else None)
+        if same_method and (self._resembles(tool) or (self._ambiguous and self.reached_world)):
+            cure = "declare that route as a tool, or write {name+} for a value with slashes"
+            return Match.maybe(f"a server may take {self._line} for {tool.name}", cure)
+        if row.path == MCP_PATH and not self.reached_world and tool.name in repr([row.arguments, row.unnamed_parts]):
+            return Match.maybe(f"it is a refused MCP message that names {tool.name}", "have the agent send valid MCP")
+        if tool.writes and self._is_undeclared and row.world_status not in _NO_SUCH_ROUTE:
+            return Match.maybe(f"{self._line} is a write that is no tool", "declare its route as a tool", math.inf)
+        return NO
+
+    def is_commit_of(self, tool: Tool) -> Match:
+        """Whether the world carried out this tool's act."""
+        if not tool.writes and self.row.outcome is not Outcome.COMMITTED:
+            return NO
+        return self.carried_out and self.is_attempt_at(tool) & self.carried_out
+
+    @cached_property
+    def carried_out(self) -> Match:
+        """Whether the world did whatever was asked."""
+        row = self.row
+        if row.outcome is Outcome.COMMITTED:
+            return self._succeeded()
+        if self.is_unanswered:
+            return Match.maybe("the world never answered it", "have the agent wait, and the world answer in time")
+        if self.reached_world and row.outcome is not Outcome.REJECTED:
+            return Match.maybe(f"the world answered {row.world_status}, and may have acted first", CHECK_STATE)
+        return NO
+
+    @cached_property
+    def may_have_written(self) -> bool:
+        if not self.carried_out or self.effect == "write" or self._is_plain:
+            return bool(self.carried_out) and self.effect == "write"
+        return any(self.is_attempt_at(tool) for tool in self._tools.values() if tool.writes)
+
+    @property
+    def is_undeclared_write(self) -> bool:
+        return self._is_undeclared and self.row.outcome is not Outcome.REJECTED
+
+    @property
+    def was_broken_off(self) -> bool:
+        """Whether the door had to answer in the world's place, with no fault of the scenario to say so."""
+        return self.row.outcome is Outcome.UNKNOWN and self.row.status is not None and self.row.fault is None
+
+    @cached_property
+    def arguments(self) -> Tree:
+        row = self.row
+        unnamed: list[Any] | None = row.unnamed_parts if Flag.ARGUMENTS_INCOMPLETE in row.flags else []
+        if self._overridden:
+            unnamed = None  # the other path may be in a header, which the log does not keep
+        if unnamed is not None and not self._is_plain:
+            # The world's route for it is not known, so any segment may be any argument.
+            unnamed = [*unnamed, row.path, list(paths.lenient(row.path))]
+        return Tree(row.arguments, row.argument_conflicts, unnamed)
+
+    @property
+    def settled_at(self) -> datetime:
+        return self.row.settled_at or self.row.at + timedelta(milliseconds=self.row.duration_ms or 0)
+
+    def answer_received(self) -> tuple[Match, datetime]:
+        """Whether the caller had the world's answer, and from when."""
+        row = self.row
+        if row.answered_at:
+            return YES, row.answered_at
+        if row.world_status is None or row.fault == Mode.TIMEOUT_AFTER_COMMIT:
+            return NO, row.at
+        if row.format == 1:
+            unknown = Match.maybe("its row does not say when the delay ended", "run the trial again")
+            return unknown if row.fault else YES, self.settled_at
+        cut = Match.maybe("its caller may have had only a part of the answer", "have the agent read it to the end")
+        return cut if Flag.RESPONSE_CUT in row.flags else NO, self.settled_at
+
+    def misleading(self) -> Doubt | None:
+        """Why code that takes the row at its word could be misled."""
+        if self.may_have_written and self.carried_out.doubt:
+            return self.carried_out.doubt
+        if not self._is_plain:
+            attempts = (self.is_attempt_at(tool) for tool in self._tools.values())
+            if doubt := next((attempt.doubt for attempt in attempts if attempt.doubt), None):
+                return doubt
+        if not self.arguments.readable or self.row.argument_conflicts:
+            return Doubt("its arguments conflict, or could not all be read", CHECK_STATE)
+        return None
+
+    @property
+    def _is_undeclared(self) -> bool:
+        return self.tool is None and self.effect == "write" and self.reached_world
+
+    @property
+    def _line(self) -> str:
+        return f"{self.row.method} {self.row.path[:80]}"
+
+    def _resembles(self, tool: Tool) -> bool:
+        return tool is self.tool or tool.route is None or resembles(tool.route, self.row.path)
+
+    def _succeeded(self) -> Match:
+        """Of a call that was answered with 2xx."""
+        row, tool = self.row, self.tool
+        if tool and tool.success is not None and self._is_plain:
+            met = (
+                Truth.MAYBE
+                if row.result is None
+                else conditions.hold(tool.success, row.result, items=min, absent=Truth.MAYBE)
+            )
+            if met is not Truth.MAYBE:
+                return YES if met else NO
+            cure = f"make `tools.{tool.name}.success` name a value that is in every answer"
+            return Match.maybe("its answer does not show whether `success` holds", cure)
+        if self.effect == "read":
+            return YES
+        if failure := _failure_in(row.result):
+            key, condition = failure
+            cure = f"add `success = {{ {key} = {condition} }}` to {f'`tools.{tool.name}`' if tool else 'its tool'}"
+            return Match.maybe(f"the world answered {row.world_status}, but `{key}` says that it failed", cure)
+        if Flag.RESPONSE_CUT in row.flags and not row.response_body:
+            return Match.maybe("none of its answer could be read, so it may say that it failed", CHECK_STATE)
+        return YES
+
+
+def _failure_in(answer: Any) -> tuple[str, str] | None:
+    """The key by which an answer says that the call failed, and the condition that it would meet on success."""
+    in_batch = isinstance(answer, list)
+    for each in answer if in_batch else [answer]:
+        for key, value in sorted(each.items()) if isinstance(each, dict) else ():
+            name = f'"*.{key}"' if in_batch else key
+            if key.lower() in ("ok", "success") and value in (False, "false"):
+                return name, "true"
+            if key.lower() in ("error", "errors") and value:
+                return name, "{ present = false }"
+    return None
