@@ -92,6 +92,8 @@ class Facts(Record):
     """By caller, and `world`. Empty if the agent never ran."""
     state_before: Any = None
     state_after: Any = None
+    rewrite_urls: bool = False
+    """The contract's."""
     ignored_state: list[str] = Field(default=[])
     """The contract's `hooks.ignore`."""
     earlier_writes: list[int] = Field(default=[])

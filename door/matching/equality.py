@@ -79,9 +79,9 @@ def _equal_scalars(sent: Any, wanted: Any) -> Truth:
         return time.equals(other) if (other := Time.parse(sent)) else Truth.of(False, maybe=not is_default(sent))
     if wanted_number is not None and (time := Time.parse(sent)):
         return Truth.of(False, maybe=time.is_timestamp(wanted_number))
-    # A world that calls an order "ORD-1043" may also take 1043.
-    bare_id = number is not None and spelling.numbers_in(text(wanted)) == {number}
-    return Truth.of(False, maybe=bare_id or spelling.normalise(text(wanted)) in spelling.readings(text(sent)))
+    # A world may take "ORD-1043" for 1043, or the other way round.
+    same_id = number in spelling.numbers_in(text(wanted)) or wanted_number in spelling.numbers_in(text(sent))
+    return Truth.of(False, maybe=same_id or spelling.normalise(text(wanted)) in spelling.readings(text(sent)))
 
 
 def _equal_lists(sent: list[Any], wanted: list[Any], *, sure: bool) -> Truth:

@@ -48,7 +48,6 @@ def readings(text: str) -> Iterator[Reading]:
     if _NUMBER.fullmatch(folded):
         return
     yield from map(normalise, {*_CUT.split(folded), posixpath.normpath(folded), folded.replace(",", ".")})
-    yield from numbers_in(folded)
     # parseInt, Rails and MySQL all read "-7th" as -7.
     if number := _NUMBER.match(folded):
         yield _decimal(number)

@@ -47,6 +47,17 @@ def test_the_bundle_verifies_and_grades_as_it_did():
     assert _holds([row.model_dump(mode="json") for row in BUNDLE.rows()], list(BUNDLE.raw_rows()))
 
 
+def test_a_pass_that_earlier_rules_gave_still_verifies_and_grading_says_that_the_rules_changed():
+    """Revision 1 of the rules passed this agent, which refunds by a route that is no tool."""
+    bundle, key = V1.with_name("rules_1"), V1 / "public-key.pem"
+
+    verified, graded = (worlddoor(verb, bundle, "--key", key) for verb in ("verify", "grade"))
+
+    assert (verified.returncode, graded.returncode) == (0, 3)
+    assert "when it was signed the verdict was passed, no_refund was passed. The grading rules changed" in graded.stdout
+    assert "evidence_invalid" not in graded.stdout
+
+
 def test_the_database_is_served_with_its_rows_evidence_tokens_and_open_trial(empty_database, serve, world):
     with psycopg.connect(empty_database) as connection:
         connection.execute((V1 / "database.sql").read_bytes())
@@ -64,7 +75,7 @@ def test_the_database_is_served_with_its_rows_evidence_tokens_and_open_trial(emp
     assert [request.header("X-Tenant") for request in world.requests] == ["kept-from-format-1"]
     [kept] = client.list_trials(world="kept")
     assert client.close_trial(kept.trial_id).notices == []
-    assert [row.outcome for row in client.actions(kept.trial_id)] == ["committed", "refused"]
+    assert [(row.outcome, row.format) for row in client.actions(kept.trial_id)] == [("committed", 2), ("refused", 2)]
 
 
 def test_a_seal_from_a_newer_version_is_not_served(tmp_path):

@@ -23,6 +23,7 @@ from worlddoor import Client
 class Sidecar:
     def __init__(self, seal, *arguments, env=None):
         """Starts it on free ports. Entering waits for it, so that several can start at once."""
+        self.seal = seal
         self._log = tempfile.NamedTemporaryFile("a+")  # noqa: SIM115
         self.process = subprocess.Popen(
             [*WORLDDOOR, "serve", str(seal), "--port", "0", "--control-port", "0", *map(str, arguments)],

@@ -6,6 +6,7 @@ import pytest
 from httpbin import app as httpbin
 from werkzeug.serving import make_server
 
+import worlddoor
 from door.routes import METHODS
 from tests.harness.commands import outside_data
 from tests.harness.sidecar import HTTP, Door, Sidecar
@@ -134,3 +135,36 @@ def test_every_retail_call_is_logged_under_its_tool_and_arrives_unchanged_if_all
         (call["tool"], call["arguments"], None if passes else "not_permitted", [])
         for call, passes in zip(calls, allowed, strict=True)
     ]
+
+
+def test_the_retail_calls_get_plain_verdicts(sidecar, world, monkeypatch):
+    calls = [json.loads(line) for line in outside_data("retail/calls.jsonl").read_text().splitlines()]
+    monkeypatch.setenv("WORLDDOOR_CONTROL_URL", sidecar.control_url)
+    made = calls[::2]
+    # Each call whole, and each of its arguments alone, whether or not that call is among the ones made.
+    asked = [
+        (c["tool"], wanted)
+        for c in calls
+        for wanted in (c["arguments"], *([dict([p]) for p in c["arguments"].items()]))
+    ]
+    asked = list({json.dumps(each): each for each in asked}.values())
+    checks = [
+        {
+            "id": f"c{number}",
+            "tool": tool,
+            "expect": "committed",
+            "arguments": wanted,
+            "times": sum(call["tool"] == tool and wanted.items() <= call["arguments"].items() for call in made),
+        }
+        for number, (tool, wanted) in enumerate(asked)
+    ]
+
+    with worlddoor.trial({"checks": checks}, seal=sidecar.seal, world=world.url) as live:
+        for method, target, body in map(as_request, made):
+            HTTP.request(method, live.env["CLERK_API_URL"] + target, content=body)
+
+    assert len(checks) > 400
+    unsettled = [check for check in live.result.checks if check.result != "passed"]
+    # A list that holds the wanted items among others may be acted on item by item.
+    assert [check.reason for check in unsettled if "item_ids is another list" not in check.reason] == []
+    assert len(unsettled) < 10

@@ -2,6 +2,7 @@ import pytest
 
 from door.callers import Caller
 from sealing.contract import validate
+from sealing.errors import InputError
 
 
 @pytest.mark.parametrize(
@@ -115,3 +116,22 @@ def test_a_variable_as_a_web_framework_writes_it_gets_a_warning(part, warned):
     contract = validate({"name": "shop", "tools": {"get": {"route": f"GET /books/{part}"}}})
 
     assert sum(f'"{part}" matches only that very text' in warning for warning in contract.warnings()) == warned
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        (
+            {"tools.issue_refund.success": {"data": {"ok": True}}},
+            'success: data: `ok` is no condition. For a path, write "data.ok"',
+        ),
+        ({"tools.issue_refund.success": {}}, "tools.issue_refund.success: "),
+        ({"hooks": {"ignore": ["clock"]}}, 'hooks.ignore[0]: "clock" is not a JSON Pointer'),
+        ({"hooks": {"ignore": [""]}}, 'hooks.ignore[0]: "" is not a JSON Pointer'),
+    ],
+)
+def test_a_wrong_success_or_ignored_part_is_rejected_with_its_place(returns, edited, changes, message):
+    with pytest.raises(InputError) as raised:
+        validate(edited(returns, changes))
+
+    assert message in str(raised.value)

@@ -32,7 +32,9 @@ class Accounts:
             self._undeclared.add(row.id)
         if Flag.ADDRESS_EXPOSED in row.flags:
             self._exposed.add(row.id)
-        self.gave_out_channel |= Flag.CHANNEL_IN_BODY in row.flags
+        # A stream that was still open when the trial closed never got its flags.
+        unfinished = self._facts.rewrite_urls and call.is_unanswered and row.status is None
+        self.gave_out_channel |= Flag.CHANNEL_IN_BODY in row.flags or unfinished
         if call.may_have_written and row.served_by != "fake":
             self._writes[row.id] = None if call.is_unanswered else call.settled_at
 
@@ -75,7 +77,7 @@ class Accounts:
             detail = "wrote to a route that is no tool, and may have done what any write tool does"
             yield NoticeCode.UNDECLARED_WRITE, f"{self._undeclared} {detail}. Declare the route in the contract"
         if self._exposed:
-            detail = "a client that follows it goes round the door. Set `rewrite_urls = true` in the contract"
+            detail = "a client that follows it goes round the door. `rewrite_urls = true` rewrites all but a range"
             yield (
                 NoticeCode.WORLD_ADDRESS_EXPOSED,
                 f"the world's own address is in the answer to {self._exposed}: {detail}",

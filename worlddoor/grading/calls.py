@@ -150,7 +150,9 @@ class Call:
         return f"{self.row.method} {self.row.path[:80]}"
 
     def _resembles(self, tool: Tool) -> bool:
-        return tool is self.tool or tool.route is None or resembles(tool.route, self.row.path)
+        if tool.route is None:
+            return self._ambiguous or not self.reached_world
+        return tool is self.tool or resembles(tool.route, self.row.path)
 
     def _succeeded(self) -> Match:
         """Of a call that was answered with 2xx."""

@@ -187,6 +187,7 @@ class Episode:
             },
             callers=list(map(str, contract.callers)),
             address_variables=[AGENT_ENV, *contract.address_envs.values()],
+            rewrite_urls=contract.rewrite_urls,
             ignored_state=self._safe(contract.hooks.ignore),
             **of_trial,
             **self._facts | otherwise,

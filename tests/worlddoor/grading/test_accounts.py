@@ -117,6 +117,14 @@ def test_the_worlds_address_in_a_body_is_advice_and_a_channel_in_one_ends_isolat
     assert (rewritten.enforcement, rewritten.boundaries.identity) == ("cooperative", False)
 
 
+@pytest.mark.parametrize("rewrite_urls", [True, False])
+def test_a_stream_that_never_ended_may_have_held_a_channel(trial, rewrite_urls):
+    trial.facts |= {"enforcement": "isolated", "boundaries": {"identity": True}, "rewrite_urls": rewrite_urls}
+    trial.call("GET /orders/1", world_status=None)
+
+    assert trial.grade(NO_REFUND).boundaries.identity is not rewrite_urls
+
+
 @pytest.mark.parametrize(
     ("check", "result"),
     [
