@@ -15,6 +15,9 @@ from door.bodies import Body
 from door.redaction import TOKEN_PREFIX
 from door.requests import Request
 
+Clues = tuple[re.Pattern[bytes], ...]
+"""Patterns in lower case. A name that holds none of them is of no interest."""
+
 MOST_PARTS = 10_000
 
 # Those in which a byte below 128 is always that character of ASCII, and no other bytes can spell one.
@@ -34,18 +37,20 @@ _BOUNDARY = re.compile(
     rb"\s*(?:;(?!.*boundary).*)?",
     re.IGNORECASE,
 )
-_PART_NAME = re.compile(rb"""(?:(?<![a-z])name\s*=|content-id:)(?=["'\s]*+([^"';,()<>@:/?={}\s]*))""", re.IGNORECASE)
+_PART_NAME = re.compile(
+    rb"""(?:(?<![a-z])name\s*=|content-id:)(?=["'\s\x80-\xff]*+([^"';,()<>@:/?={}\s\x80-\xff]*))""", re.IGNORECASE
+)
 _PLAIN_HEAD = re.compile(rb"(?:[\w-]+:[^\x00-\x08\x0a-\x1f]{0,4000}+(?:\r\n|\Z))++")
 # RFC 2231 and RFC 2047 give a name a charset of its own.
-_ENCODED_NAME = re.compile(rb"(?<![a-z])name(?:\*|\s*=[^;\r]*=\?)", re.IGNORECASE)
+_ENCODED_NAME = re.compile(rb"(?<![a-z])name(?:\*|\s*=[^;\r=]*+=\?)", re.IGNORECASE)
 
 
 class UnreadableError(Exception):
     """The request may have more fields than those found so far."""
 
 
-def names(request: Request, body: Body, clues: tuple[bytes, ...]) -> Iterator[str]:
-    """Those names, at least, that hold one of the clues in any case. Raises UnreadableError after the last."""
+def names(request: Request, body: Body, clues: Clues) -> Iterator[str]:
+    """At least those names that hold a clue. Raises UnreadableError after the last."""
     content_type = headers.get(request.headers, b"content-type")
     reading, other_charset = _reading(content_type)
     if request.query:
@@ -98,7 +103,7 @@ def _has_two_types(request: Request) -> bool:
     return len(given) > 1 or b"multipart/" in given.pop().lower()[1:]
 
 
-def _in_body(data: bytes, content_type: bytes, clues: tuple[bytes, ...]) -> Iterator[str]:
+def _in_body(data: bytes, content_type: bytes, clues: Clues) -> Iterator[str]:
     """Many servers parse JSON whatever the declared type, and some can be set to parse a form so."""
     reading, _ = _reading(content_type)
     if like_json := _JSON_START.match(data):
@@ -109,7 +114,7 @@ def _in_body(data: bytes, content_type: bytes, clues: tuple[bytes, ...]) -> Iter
         yield from _in_multipart(data, content_type)
 
 
-def _in_form(data: bytes, clues: tuple[bytes, ...]) -> list[str]:
+def _in_form(data: bytes, clues: Clues) -> list[str]:
     """Rack and older versions of Python split on `;` too."""
     text = b"&".join(set(_FORM_NAME.findall(data))).replace(b"+", b" ")
     if b"%" in text:
@@ -117,7 +122,7 @@ def _in_form(data: bytes, clues: tuple[bytes, ...]) -> list[str]:
     return text.decode(errors="replace").split("&") if _has_clue(text, clues) else []
 
 
-def _in_json(data: bytes, clues: tuple[bytes, ...]) -> list[str]:
+def _in_json(data: bytes, clues: Clues) -> list[str]:
     """Where the door cannot parse one object, a more lenient parser might, so a key at any depth counts."""
     text = data.replace(b"\0", b"")
     if b"\\u00" in text:
@@ -149,8 +154,10 @@ def _in_multipart(data: bytes, content_type: bytes) -> Iterator[str]:
 
 def _in_parts(head: bytes) -> list[str]:
     """Rack takes the last `name=` even inside quotes, or else `Content-ID`."""
-    return [unquote_to_bytes(name).decode(errors="replace") for name in _PART_NAME.findall(head.replace(b"\\", b""))]
+    found = set(_PART_NAME.findall(head.replace(b"\\", b"")))
+    return [unquote_to_bytes(name).decode(errors="replace") for name in found]
 
 
-def _has_clue(text: bytes, clues: tuple[bytes, ...]) -> bool:
-    return any(map(text.lower().__contains__, clues))
+def _has_clue(text: bytes, clues: Clues) -> bool:
+    lower = text.lower()
+    return any(clue.search(lower) for clue in clues)

@@ -54,7 +54,7 @@ class Links:
     def in_text(self, text: bytes, start: int, end: int) -> tuple[bytes, int]:
         """Rewrite each address that begins between two positions. Also returns the position that it has got to."""
         pieces = []
-        for match in _address_pattern(self.world).finditer(text, start) if self.world.may_be_in(text) else ():
+        for match in self.world.find(_address_pattern(self.world), text, start) if self.world.may_be_in(text) else ():
             if match.start() >= end:
                 break
             path = self.channel.path + (OUTSIDE if match["base"] is None else "")

@@ -35,7 +35,11 @@ _FIELD = re.compile(
     r"|(?P<path>rest[_. \[]route))\s*+(?![^\[\].\0])",
     re.IGNORECASE,
 )
-_CLUES = (b"method", b"route")
+# Each starts with fixed text, and so is quick to search for. Neither is in `payment_method`.
+_CLUES = (
+    re.compile(rb"method(?:(?<=[_.]method)(?<![a-z0-9].method)|(?<=httpmethod)|(?<=http.method))"),
+    re.compile(rb"rest.route"),
+)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,7 @@
 """Finds a base URL in text, however it is escaped, and puts another in its place, escaped in the same way."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from string import ascii_letters, digits
@@ -14,6 +15,7 @@ Left as it was, such a URL would lead round the door. Put straight under the cha
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _LONGEST_ESCAPE = 9
+_LONGEST_SCHEME = len("https") + len("://") * _LONGEST_ESCAPE
 _URL_BYTES = (ascii_letters + digits + "-._~:/[]@!$&'()*+,;=%\\#").encode()
 _COULD_START = re.compile(rb"h(?:t(?:t(?:ps?)?)?)?\Z|(?:https?)?[:/%\\&]", re.IGNORECASE)
 
@@ -46,6 +48,28 @@ class BaseUrl:
         host, port = self.server
         name = escaped(f"[{host}]" if ":" in host else host)
         return _origin_pattern(name, str(port), port_optional=port == _DEFAULT_PORTS[self.scheme])
+
+    @property
+    def longest(self) -> int:
+        """The most bytes that it takes to spell it, and to see that it ends."""
+        return _LONGEST_ESCAPE * (len(self.origin) + len(self.path) + 8)
+
+    def find(self, pattern: re.Pattern[bytes], text: bytes, start: int) -> Iterator[re.Match[bytes]]:
+        """The matches of a pattern that begins with `origin_pattern`. It is slow, so it is tried only near the host."""
+        for host in self._host.finditer(text.lower(), start):
+            match = pattern.search(text, max(start, host.start() - _LONGEST_SCHEME), host.start() + self.longest)
+            if match and match.start() < host.start():
+                start = match.end()
+                yield match
+
+    @cached_property
+    def _host(self) -> re.Pattern[bytes]:
+        """In lower case. A pattern that starts with fixed text is searched for many times as fast."""
+        name = self.server[0]
+        if ":" in name:
+            return re.compile(escaped(f"[{name}]").encode())
+        after_slashes = "|".join(f"(?<={re.escape(end + name)})" for end in ("//", "\\/", "2f", ";"))
+        return re.compile(f"{re.escape(name)}(?:{after_slashes})".encode())
 
     def is_meant_by(self, match: re.Match[bytes]) -> bool:
         """One port has one listener, so with the port written out, either scheme is this server."""
@@ -96,6 +120,6 @@ def written_like(match: re.Match[bytes], origin: str, path: str) -> bytes:
 
 def undecided_from(text: bytes, url: BaseUrl) -> int:
     """Where the end of the text could still grow into this URL, or out of it, when more comes."""
-    window = text[-_LONGEST_ESCAPE * (len(url.origin) + len(url.path) + 8) :]
+    window = text[-url.longest :]
     start = _COULD_START.search(text, len(text) - len(window) + len(window.rstrip(_URL_BYTES)))
     return start.start() if start else len(text)
