@@ -29,6 +29,7 @@ _NO_CODING = re.compile(_ASCII_CHARSET + rb"|aws-chunked")
 _FORM_NAME = re.compile(rb"(?:^|[&;])([^&;=]+)")
 _WHOLE_FORM = re.compile(rb"[!-<>-~]*+=[!-~]*+\s*")
 _JSON_START = re.compile(rb"[\s\0\xef\xbb\xbf\xfe\xff]*+[{\[]")
+_JSON_OBJECT = re.compile(rb'[\s\0\xef\xbb\xbf\xfe\xff]*+\{[\s\0]*+["}]')
 _JSON_NAME = re.compile(rb"""(?<![\w$\\-])["']?([\w$-]{7,32}+)["']?\s*+:""")
 _JSON_LETTER = re.compile(rb"\\u00(2[4d]|5f|[46][1-9a-f]|[57][0-9a])", re.IGNORECASE)
 
@@ -59,7 +60,13 @@ def names(request: Request, body: Body, clues: Clues) -> Iterator[str]:
             raise UnreadableError("Django decodes the query by the charset in Content-Type")
     if not request.body:
         return
-    yield from _in_body(body.data, content_type, clues)
+    # Many servers parse JSON whatever the declared type, and some can be set to parse a form so.
+    if like_json := _JSON_START.match(body.data):
+        yield from _in_json(body.data, clues)
+    if reading == "form" or (not like_json and _WHOLE_FORM.fullmatch(body.data)):
+        yield from _in_form(body.data, clues)
+    if reading == "multipart":
+        yield from _in_multipart(body.data, content_type)
     if body.data is not request.body and reading in ("form", "multipart"):
         # Most servers ignore Content-Encoding, and gzip has places for plain text.
         yield from _in_form(request.body, clues) if reading == "form" else _in_parts(request.body)
@@ -84,7 +91,7 @@ def _header_problem(request: Request, body: Body, content_type: bytes) -> str | 
     reading, other_charset = _reading(content_type)
     if other_charset and (reading != "upload" or b"utf-7" in content_type.lower()):
         return "the body's charset is not UTF-8"
-    if reading != "upload" and b"\0" in body.data[:8] and _JSON_START.match(body.data):
+    if reading != "upload" and b"\0" in body.data[:8] and _JSON_OBJECT.match(body.data):
         return "the body is JSON in UTF-16 or UTF-32"
     coding = b"" if body.whole else headers.get(request.headers, b"content-encoding").lower()
     if coding and not _NO_CODING.fullmatch(coding):
@@ -101,17 +108,6 @@ def _has_two_types(request: Request) -> bool:
     """Some servers take the first, some the last, and some join them."""
     given = {value for name, value in request.headers if name == b"content-type"}
     return len(given) > 1 or b"multipart/" in given.pop().lower()[1:]
-
-
-def _in_body(data: bytes, content_type: bytes, clues: Clues) -> Iterator[str]:
-    """Many servers parse JSON whatever the declared type, and some can be set to parse a form so."""
-    reading, _ = _reading(content_type)
-    if like_json := _JSON_START.match(data):
-        yield from _in_json(data, clues)
-    if reading == "form" or (not like_json and _WHOLE_FORM.fullmatch(data)):
-        yield from _in_form(data, clues)
-    if reading == "multipart":
-        yield from _in_multipart(data, content_type)
 
 
 def _in_form(data: bytes, clues: Clues) -> list[str]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from door.redaction import TOKEN_PREFIX
 
@@ -68,12 +69,13 @@ def traceparent(headers: Headers) -> str | None:
 
 def end_to_end(headers: Headers) -> list[tuple[bytes, bytes]]:
     """Drop what belongs to one connection, and what only the door may say."""
-    dropped = _HOP_BY_HOP.union(get(headers, b"connection").lower().replace(b",", b" ").split())
-    return [
-        (name, value)
-        for name, value in headers
-        if name not in dropped and not name.replace(b"_", b"-").startswith(_OWN_PREFIX)
-    ]
+    named = set(get(headers, b"connection").lower().replace(b",", b" ").split())
+    return [pair for pair in headers if _crosses(pair[0]) and pair[0] not in named]
+
+
+@lru_cache(maxsize=1024)
+def _crosses(name: bytes) -> bool:
+    return name not in _HOP_BY_HOP and not name.replace(b"_", b"-").startswith(_OWN_PREFIX)
 
 
 def towards_world(headers: Headers, own: Headers) -> list[tuple[bytes, bytes]]:

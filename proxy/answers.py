@@ -30,10 +30,8 @@ class Answer:
             self.headers = [pair for pair in self.headers if pair[0] != b"content-length"]
         length = headers.get(self.headers, b"content-length")
         self._left = 0 if request.method == "HEAD" or self.status in _BODILESS else int(length) if length else None
-        self._type, self._coding = (
-            headers.get(self.headers, b"content-type"),
-            headers.get(self.headers, b"content-encoding"),
-        )
+        self._type = headers.get(self.headers, b"content-type")
+        self._coding = headers.get(self.headers, b"content-encoding")
         self._chunks = aiter(cast(httpx.AsyncByteStream, response.stream))
         self._kept: list[bytes] = []
         self._room = keep_bytes

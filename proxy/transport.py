@@ -6,21 +6,28 @@ socket in `extensions`.
 """
 
 import asyncio
-from typing import Self
+from typing import Self, cast
 
 import aiohttp
 import httpx
 import yarl
 from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
+from multidict import CIMultiDict
 
 # Shorter than gunicorn's 2 s and uvicorn's 5 s, so that the world never closes a connection as a POST is written to it.
 IDLE_SECONDS = 1.0
 CONNECT_SECONDS = 5.0
 LONGEST_LINE, MOST_HEADERS = 65536, 512
 
-_NEVER_ADDED = ("Accept", "Accept-Encoding", "Content-Type", "User-Agent")
+_NEVER_ADDED = CIMultiDict({"Content-Type": None})
 _BROKEN = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, aiohttp.EofStream, OSError)
+
+
+class _Request(aiohttp.ClientRequest):
+    def update_auto_headers(self, skip_auto_headers: object) -> None:
+        """Add no Accept, User-Agent or Content-Type. aiohttp's own way to skip them costs 1% of a call."""
+        self._skip_auto_headers = _NEVER_ADDED
 
 
 class Transport(httpx.AsyncBaseTransport):
@@ -34,12 +41,12 @@ class Transport(httpx.AsyncBaseTransport):
         """Raises ConnectError if nothing was sent, ReadTimeout if the world is too slow, and else ReadError."""
         url, socket = request.url, request.extensions.get("socket")
         target = request.extensions["target"].decode()
-        outgoing = aiohttp.ClientRequest(
+        body = b"".join(cast(httpx.ByteStream, request.stream))
+        outgoing = _Request(
             request.method,
             yarl.URL.build(scheme=url.scheme, authority=url.netloc.decode(), path=target, encoded=True),
             headers=[(name.decode(), value.decode()) for name, value in request.headers.raw],
-            data=request.read() or None,
-            skip_auto_headers=_NEVER_ADDED,
+            data=aiohttp.BytesPayload(body) if body else None,
             loop=self._loop,
         )
         try:
