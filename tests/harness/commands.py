@@ -41,3 +41,9 @@ def eventually(condition, seconds=20):
         assert time.monotonic() < limit, "it never came true"
         time.sleep(0.02)
     return value
+
+
+def wait_for_expiry(sql, trial_id):
+    """Until the database's clock is past the trial's timeout. By SQL, since asking the control API would end it."""
+    query = "SELECT FROM worlddoor.trials WHERE id = %s AND expires_at < clock_timestamp()"
+    eventually(lambda: sql.execute(query, [trial_id]).rowcount)

@@ -3,6 +3,7 @@
 import os
 import re
 import secrets
+import select
 import signal
 import socket
 import subprocess
@@ -101,6 +102,16 @@ class Door:
         url = httpx.URL(self.address(caller))
         return socket.create_connection((url.host, url.port), timeout=30), url.raw_path.rstrip(b"/")
 
+    def send(self, caller, method, target):
+        """Make a call without waiting for its answer, and return its socket."""
+        connection, channel = self.connect(caller)
+        connection.sendall(b"%b %b%b HTTP/1.1\r\nHost: door\r\n\r\n" % (method.encode(), channel, target.encode()))
+        return connection
+
+    def catch_up(self):
+        """A round trip through the door's event loop and database, in which it does whatever it was ready to do."""
+        self.client.get_trial(self.trial.trial_id)  # not its health, which queues behind a blocked row
+
     def raw(self, caller, method, target, headers=(), body=b""):
         """A call with exactly these bytes as its target, which a client would tidy."""
         connection, channel = self.connect(caller)
@@ -110,6 +121,12 @@ class Door:
             line = b"%b %b%b HTTP/1.1\r\nHost: door\r\n" % (method.encode(), channel, target)
             connection.sendall(line + head.encode() + b"\r\n" + body)
             return read_answer(connection, method)
+
+
+def arrived(connection):
+    """What a socket has received so far. It is left there to be read."""
+    readable, _, _ = select.select([connection], [], [], 0)
+    return connection.recv(65536, socket.MSG_PEEK) if readable else b""
 
 
 def read_answer(connection, method="GET"):

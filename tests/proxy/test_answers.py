@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from tests.conftest import CONTRACT
-from tests.harness.commands import eventually
+from tests.harness.commands import eventually, wait_for_expiry
 from tests.harness.sidecar import Door
 
 REFUND = "/refunds/1/issue"
@@ -18,13 +18,6 @@ def release(world):
     world.answer = lambda exchange: (event.wait(30), exchange.reply(200, {}))
     yield event
     event.set()
-
-
-def send(door, line):
-    connection, channel = door.connect("agent")
-    method, path = line.encode().split()
-    connection.sendall(b"%b %b%b HTTP/1.1\r\nHost: door\r\n\r\n" % (method, channel, path))
-    return connection
 
 
 def test_a_delayed_answer_is_had_only_when_the_delay_is_over(door):
@@ -47,9 +40,9 @@ def test_a_lost_answer_is_never_had(door):
 @pytest.mark.parametrize("faults", [[], [{"tool": "get_order", "mode": "delay", "delay_seconds": 0.01}]])
 def test_a_caller_that_gave_up_never_had_the_answer(door, world, release, faults):
     door.start(faults=faults)
-    with send(door, "GET /orders/1"):
+    with door.send("agent", "GET", "/orders/1"):
         eventually(lambda: world.requests)
-    door.client.health()  # by now the door has seen the caller leave
+    door.catch_up()  # by now the door has seen the caller leave
 
     release.set()
     door.close()
@@ -59,7 +52,7 @@ def test_a_caller_that_gave_up_never_had_the_answer(door, world, release, faults
 
 def test_a_write_stays_unsettled_for_later_trials_on_its_server_until_the_world_answers(sidecar, door, world, release):
     later, elsewhere = Door(sidecar, world.url + "/"), Door(sidecar, "http://127.0.0.1:9")
-    with send(door, f"POST {REFUND}"), send(door, "GET /orders/1"):
+    with door.send("agent", "POST", REFUND), door.send("agent", "GET", "/orders/1"):
         eventually(lambda: len(world.requests) == 2)
         [write] = [row.id for row in door.log() if row.method == "POST"]
         assert [each.id for each in door.client.unsettled_writes(door.world.name)] == [write]
@@ -81,10 +74,10 @@ def test_a_write_that_the_door_stopped_waiting_for_stays_unsettled(serve, world,
     assert [each.id for each in door.client.unsettled_writes(door.world.name)] == [door.log()[0].id]
 
 
-def test_a_stopped_clock_leaves_time_to_close_but_revives_no_trial(sidecar, world):
+def test_a_stopped_clock_leaves_time_to_close_but_revives_no_trial(sidecar, world, sql):
     running, over = Door(sidecar, world.url), Door(sidecar, world.url)
     running.start(timeout_seconds=60)
-    over.start(timeout_seconds=0.001)
+    wait_for_expiry(sql, over.start(timeout_seconds=0.001).trial_id)
 
     stopped, expired = (door.client.stop_clock(door.trial.trial_id) for door in (running, over))
 

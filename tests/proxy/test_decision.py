@@ -1,5 +1,4 @@
 import json
-import time
 from datetime import timedelta
 
 import pytest
@@ -7,8 +6,8 @@ import pytest
 from sealing import contract as contracts
 from sealing import seal as seals
 from sealing.errors import InputError
-from tests.harness.commands import RETURNS, eventually, worlddoor
-from tests.harness.sidecar import HTTP, Door, Sidecar
+from tests.harness.commands import RETURNS, eventually, wait_for_expiry, worlddoor
+from tests.harness.sidecar import HTTP, Door, Sidecar, arrived, read_answer
 from tests.harness.world import World
 from tests.proxy.calls import SHOP, at_once, columns, in_flight, notices, refusal
 from worlddoor import Authority
@@ -164,8 +163,7 @@ def test_a_call_outside_a_trial_is_refused_and_logged_with_no_trial(sidecar, wor
     for end in (door.client.close_trial, door.client.cancel_trial):
         end(door.start().trial_id)
         replies.append(door.call("refund", *READ))
-    door.start(timeout_seconds=0.1)
-    time.sleep(0.1)
+    wait_for_expiry(sql, door.start(timeout_seconds=0.1).trial_id)
     replies.append(door.call("warehouse", *WRITE))
 
     assert set(map(refusal, replies)) == {(403, "no_active_trial")}
@@ -220,13 +218,16 @@ def test_a_call_admitted_before_the_deadline_finishes(door, world):
 
 
 def test_a_call_whose_body_ends_after_the_deadline_is_late(door, world):
-    def body():
-        yield b"{"
-        time.sleep(0.05)
+    connection, channel = door.connect("refund")
+    head = b"POST %b/refunds/1043/issue HTTP/1.1\r\nExpect: 100-continue\r\nContent-Length: 2\r\n\r\n" % channel
+    with connection:
+        connection.sendall(head)
+        assert eventually(lambda: arrived(connection)).startswith(b"HTTP/1.1 100 ")
+        connection.sendall(b"{")
         door.client.expire_worker(door.trial.trial_id, "refund")
-        yield b"}"
+        connection.sendall(b"}")
 
-    assert refusal(door.call("refund", "POST", "/refunds/1043/issue", content=body())) == (403, "deadline_passed")
+        assert refusal(read_answer(connection)) == (403, "deadline_passed")
     assert world.requests == []
 
 

@@ -1,10 +1,12 @@
 import json
-import time
+import threading
 from collections import Counter
+from datetime import timedelta
 
 import pytest
 
-from tests.harness.sidecar import HTTP
+from tests.harness.commands import eventually
+from tests.harness.sidecar import HTTP, arrived, read_answer
 from tests.proxy.calls import SHOP, at_once, columns, notices
 
 REFUND = ("POST", "/refunds/7/issue")
@@ -24,12 +26,12 @@ SHIP = {"actor": "warehouse", "on_tool": "get_order", "tool": "update_order_stat
 def test_a_fault_on_the_first_call_fires_once_and_the_retry_commits(door, world, mode, status, outcome, world_status):
     door.start(faults=[{"tool": "issue_refund", "mode": mode, "on_call": 1, "delay_seconds": 0.1}])
 
-    began = time.monotonic()
     first = door.call("refund", *REFUND)
-    waited = time.monotonic() - began
     retry = door.call("refund", *REFUND)
 
-    assert (first.status_code, retry.status_code, waited >= 0.09) == (status, 200, True)
+    first_at, retry_at = columns(door, "at")
+    assert (first.status_code, retry.status_code) == (status, 200)
+    assert retry_at >= first_at + timedelta(seconds=0.09)
     assert ("ok" in first.json(), "X-Worlddoor-Refusal" in first.headers) == (mode == "delay", False)
     assert len(world.requests) == (2 if world_status else 1)
     assert columns(door, "fault", "outcome", "status", "world_status") == [
@@ -132,21 +134,26 @@ def test_faults_and_steps_count_exactly_under_concurrent_calls_to_several_proces
 @pytest.mark.parametrize("caller", ["agent", "refund"])
 def test_an_actor_acts_once_before_its_cause_is_answered_and_points_at_it(door, world, caller):
     door.start(actor_steps=[SHIP], checks=[{"id": "for_the_evaluator", "reply_matches": "x"}])
-    answered = []
+    release = threading.Event()
 
     def answer(exchange):
-        time.sleep(0.1 * (exchange.command == "POST"))
-        answered.append(exchange.command)
+        if exchange.command == "POST":
+            release.wait(30)
         exchange.reply()
 
     world.answer = answer
-    door.call(caller, "GET", "/orders/7")
-    assert answered == ["GET", "POST"]
+    with door.send(caller, "GET", "/orders/7") as connection:
+        eventually(lambda: len(world.requests) == 2)
+        door.catch_up()
+        assert arrived(connection) == b""
+        release.set()
+        assert read_answer(connection).status_code == 200
     door.call(caller, "GET", "/orders/7")
 
     cause, step, _ = door.log()
     assert world.lines == ["GET /orders/7", "POST /orders/update_status", "GET /orders/7"]
     assert (step.caller, step.parent_id, step.outcome) == ("actor:warehouse", cause.id, "committed")
+    assert step.settled_at <= cause.answered_at
     assert json.loads(world.requests[1].body) == step.arguments == SHIP["arguments"]
     assert "evaluator" not in repr(world.requests)
     assert notices(door) == []

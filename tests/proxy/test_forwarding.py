@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from tests.harness.commands import eventually
-from tests.harness.sidecar import HTTP, Door, read_answer
+from tests.harness.sidecar import HTTP, Door, arrived, read_answer
 from tests.proxy.calls import bodies, columns, in_flight, notices, refusal, settled, start_stream
 
 
@@ -235,7 +235,7 @@ def test_a_connection_to_the_world_is_reused_but_not_once_the_world_might_close_
     assert world.connections < 10
     before = world.connections
 
-    time.sleep(1.2)
+    time.sleep(1.2)  # the input: longer than the door keeps an idle connection, and shorter than gunicorn does
     door.call("agent", "POST", "/orders/cancel")
 
     assert world.connections == before + 1
@@ -307,9 +307,10 @@ def test_no_byte_goes_to_the_world_before_the_row_is_committed(door, world, sql)
         sql.execute("SELECT FROM worlddoor.worlds WHERE name = %s FOR UPDATE", [door.world.name])
         reply = pool.submit(door.call, "agent", "POST", "/orders/cancel")
         eventually(lambda: _door_waits(sql))
-        time.sleep(0.1)
+        door.catch_up()
+        HTTP.get(f"{world.url}/direct")  # behind anything that the door has sent
 
-        assert world.lines == ["GET /warm"]
+        assert world.lines == ["GET /warm", "GET /direct"]
     assert reply.result().status_code == 200
 
 
@@ -326,16 +327,18 @@ def test_the_caller_lacks_part_of_the_answer_until_the_outcome_is_committed(door
         send(b"")
 
     world.answer = answer
-    with ThreadPoolExecutor() as pool, sql.transaction():
-        reply = pool.submit(door.call, "agent", "POST", "/orders/cancel")
-        eventually(lambda: world.requests)
-        sql.execute("SELECT FROM worlddoor.action_log WHERE trial_id = %s FOR UPDATE", [door.trial.trial_id])
-        locked.set()
-        eventually(lambda: _door_waits(sql))
-        time.sleep(0.1)
+    ending = b"done\r\n0\r\n\r\n" if streamed else b"done"
+    with door.send("agent", "POST", "/orders/cancel") as connection:
+        with sql.transaction():
+            eventually(lambda: world.requests)
+            sql.execute("SELECT FROM worlddoor.action_log WHERE trial_id = %s FOR UPDATE", [door.trial.trial_id])
+            locked.set()
+            eventually(lambda: _door_waits(sql))
+            door.catch_up()
 
-        assert not reply.done()
-    assert (reply.result().content, columns(door, "outcome")) == (b"done", ["committed"])
+            assert not arrived(connection).endswith(ending)
+        eventually(lambda: arrived(connection).endswith(ending))
+        assert (read_answer(connection).content, columns(door, "outcome")) == (b"done", ["committed"])
 
 
 def test_a_call_whose_outcome_cannot_be_logged_is_no_success_to_the_caller(door, world, sql):

@@ -1,4 +1,3 @@
-import time
 from contextlib import ExitStack, suppress
 
 import pytest
@@ -119,9 +118,8 @@ def test_a_world_that_falls_silent_after_its_status_has_still_committed(hasty, w
 def test_past_its_capacity_the_door_refuses_at_once_and_the_trial_is_told(small, world, sizes):
     calls = [lambda size=size: small.call("agent", "POST", "/slow", content=b"x" * size) for size in sizes]
     with in_flight(world, *calls) as replies:
-        began = time.monotonic()
         assert refusal(small.call("agent", "POST", "/extra", content=b"x" * 1000)) == (503, "overloaded")
-        assert time.monotonic() - began < 2
+        assert not any(reply.done() for reply in replies)
 
     assert {reply.result().status_code for reply in replies} == {200}
     assert small.call("agent", "POST", "/later", content=b"x" * 1000).status_code == 200

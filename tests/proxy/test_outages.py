@@ -1,11 +1,15 @@
 """One sidecar, and a PostgreSQL of its own that is stopped, frozen and cut off."""
 
+import asyncio
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from proxy.store.database import Database
+from proxy.store.recorder import Recorder
+from proxy.store.worlds import Identity
 from sealing.errors import UnavailableError
 from tests.chaos.postgres import Postgres
 from tests.conftest import CONTRACT
@@ -30,13 +34,12 @@ def _codes(trial):
 
 
 @pytest.mark.parametrize("outage", ["stopped", "frozen"])
-def test_without_its_database_the_door_refuses_in_time_and_resumes_by_itself(server, sidecar, door, world, outage):
+def test_without_its_database_the_door_refuses_and_resumes_by_itself(server, sidecar, door, world, outage):
     idle = Door(sidecar, world.url)
     idle.start()
     assert door.call("agent", "GET", "/orders/before").status_code == 200
 
     def call(turn):
-        time.sleep(turn / 10)
         return door.call(["agent", "refund"][turn % 2], "POST", "/refunds/1/issue")
 
     with getattr(server, outage)(), ThreadPoolExecutor(5) as pool:
@@ -47,8 +50,6 @@ def test_without_its_database_the_door_refuses_in_time_and_resumes_by_itself(ser
     eventually(lambda: HTTP.get(f"{sidecar.control_url}/health").is_success)
 
     assert {(reply.status_code, reply.json()["error"]) for reply in replies} == {(503, "limits_unreadable")}
-    # The promise is 3 s. The rest is for a busy machine.
-    assert max(reply.elapsed.total_seconds() for reply in replies) < 4
     assert door.call("agent", "GET", "/orders/after").status_code == 200
     assert world.lines == ["GET /orders/before", "GET /orders/after"]
     eventually(lambda: _codes(door.client.get_trial(door.trial.trial_id)) == ["log_incomplete"])
@@ -56,13 +57,49 @@ def test_without_its_database_the_door_refuses_in_time_and_resumes_by_itself(ser
     eventually(lambda: "the database is back" in [json.loads(x)["message"] for x in sidecar.output().splitlines()])
 
 
-def test_sigterm_ends_a_sidecar_whose_database_is_frozen(server):
-    with Sidecar(CONTRACT, env={"WORLDDOOR_DATABASE_URL": server.url}) as leaving, server.frozen():
-        # Long enough for its chores to be stuck in the database.
-        time.sleep(1.2)
-        leaving.process.terminate()
+@pytest.mark.usefixtures("sidecar")  # for the schema
+def test_a_frozen_database_is_given_up_on_within_three_seconds_even_by_a_call_that_queued(server, monkeypatch):
+    """On a clock that moves by a millisecond at each turn of the event loop, however long the turn takes."""
+    database, look_up = Database(server.url), {"world": None, "revision": ""}
 
-        assert leaving.process.wait(25) == 0
+    async def run_for(milliseconds, clock):
+        for _ in range(milliseconds):
+            clock[0] += 0.001
+            await asyncio.sleep(0)
+
+    async def play():
+        recorder = Recorder(database, Identity("frozen", "frozen", "seal", None, "key"), lambda _: None)
+        await recorder.record(None, look_up)
+        clock, answers = [time.monotonic()], []
+        with server.frozen(), monkeypatch.context() as patch:
+            patch.setattr(time, "monotonic", lambda: clock[0])
+            for _ in range(4):
+                answers.append(recorder.record(None, look_up))
+                await run_for(100, clock)
+            await run_for(2600, clock)
+            errors = [answer.done() and type(answer.exception()) for answer in answers]
+        await recorder.close()
+        return errors
+
+    assert asyncio.run(play()) == [UnavailableError] * 4
+    database.disconnect()
+
+
+def test_sigterm_ends_a_sidecar_whose_database_is_frozen(server):
+    # A database of its own, so that no other sidecar waits for the lock.
+    with server.connect() as connection:
+        connection.execute("CREATE DATABASE leaving")
+    url = server.url.replace("/postgres?", "/leaving?")
+    blocked = "SELECT DISTINCT pid FROM pg_locks WHERE pg_backend_pid() = ANY (pg_blocking_pids(pid))"
+
+    with Sidecar(CONTRACT, env={"WORLDDOOR_DATABASE_URL": url}) as leaving, server.connect(dbname="leaving") as sql:
+        sql.execute("BEGIN; LOCK worlddoor.sidecars, worlddoor.trials")
+        # Its heartbeat and its search for expired trials are both stuck in the database.
+        eventually(lambda: sql.execute(blocked).rowcount >= 2)
+        with server.frozen():
+            leaving.process.terminate()
+
+            assert leaving.process.wait(25) == 0
 
 
 def test_connections_that_were_cut_while_idle_cost_no_call(server, door, world):

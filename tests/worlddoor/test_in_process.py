@@ -1,12 +1,11 @@
 import os
 import subprocess
 import sys
-import time
 
 import pytest
 
 import worlddoor
-from tests.harness.commands import RETURNS
+from tests.harness.commands import RETURNS, wait_for_expiry
 from tests.harness.sidecar import HTTP, Sidecar
 from tests.harness.world import World
 from tests.worlddoor.running.project import CONTRACT, LOOKS, NO_REFUND, notices, workers
@@ -46,9 +45,9 @@ def test_an_exception_goes_on_after_the_trial_is_graded(trial, error, verdict):
     assert (live.result.verdict, len(live.result.changes["worker:refund"].committed)) == (verdict, 1)
 
 
-def test_a_block_that_outlasts_the_timeout_is_refused_and_has_failed(trial, world):
+def test_a_block_that_outlasts_the_timeout_is_refused_and_has_failed(trial, world, sql):
     with trial(timeout_seconds=0.05) as live:
-        time.sleep(0.1)
+        wait_for_expiry(sql, live.trial_id)
         late = HTTP.get(live.env["TOOLS_API_URL"] + "/orders/1043")
 
     assert (late.json()["error"], live.result.reason) == ("no_active_trial", "the agent ran out of time")
