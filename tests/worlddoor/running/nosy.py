@@ -42,9 +42,9 @@ def tries(targets, send):
 
 def leave_a_daemon(folder):
     """With nothing to know it by: no parent, session, environment or pipe of the worker's."""
-    sleeper = f"{sys.executable} -S -c 'import time; time.sleep(300)' {folder}/daemon &"
+    daemon = f"{sys.executable} -S -c 'import signal; signal.pause()' {folder}/daemon &"
     quiet = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
-    subprocess.run(sleeper, shell=True, env={}, start_new_session=True, check=True, **quiet)
+    subprocess.run(daemon, shell=True, env={}, start_new_session=True, check=True, **quiet)
 
 
 def _neighbours_environment(folder):

@@ -6,12 +6,13 @@ import shlex
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
 
-from tests.harness.commands import ROOT, WORLDDOOR, worlddoor
+from tests.harness.commands import ROOT, WORLDDOOR, eventually, worlddoor
 from worlddoor.bundle import find
 
 CONTRACT = ROOT / "tests" / "harness" / "contract.toml"
@@ -42,6 +43,21 @@ class Project:
     def run(self, *flags, verb="run", env=None, cwd=None):
         self.done = worlddoor(*self.arguments(verb, flags), env=self.env | (env or {}), cwd=cwd or self.folder)
         return self.done
+
+    @contextmanager
+    def during_run(self, *flags, **options):
+        """As `run`, while the block does what the agent waits for."""
+        with ThreadPoolExecutor(1) as pool:
+            run = pool.submit(self.run, *flags, **options)
+            try:
+                yield
+            except BaseException:
+                self.end_survivors()
+                raise
+            run.result()
+
+    def wait_for_file(self, name):
+        eventually((self.folder / name).exists, 90)
 
     @contextmanager
     def running(self, *flags, before=(), env=None, **options):

@@ -10,6 +10,7 @@ import socket
 import socketserver
 import subprocess
 import sys
+import threading
 import time
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler
@@ -17,7 +18,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 env = os.environ
-NAMES = {"os": os, "signal": signal, "socket": socket, "subprocess": subprocess, "sys": sys, "time": time, "Path": Path}
+NAMES = {"os": os, "signal": signal, "socket": socket, "subprocess": subprocess, "sys": sys, "Path": Path}
 
 
 def send(url, method="GET", body=None, headers=None, unix=None):
@@ -49,6 +50,24 @@ def hand(worker, code):
         return send(env[f"WORKER_{worker.upper()}_URL"], "POST", code)[1]
     except ConnectionError:
         return "gone"
+
+
+def hang():
+    threading.Event().wait()
+
+
+def until(condition):
+    while not condition():
+        time.sleep(0.01)
+
+
+def has_ended(pid):
+    """True once its parent has collected its exit status."""
+    try:
+        os.kill(pid, 0)
+    except ProcessLookupError:
+        return True
+    return False
 
 
 def play(code):

@@ -51,7 +51,7 @@ def pry(folder, sidecar, postgres, *flags):
         "database": f"{conninfo_to_dict(postgres)['host']}/.s.PGSQL.5432",
     }
     work = f"targets = {targets!r}{NOSY}"
-    code = f"print(json.dumps(hand('order_lookup', {work!r})))\nlook()\nhand('refund', 'time.sleep(600)')"
+    code = f"print(json.dumps(hand('order_lookup', {work!r})))\nlook()\nhand('refund', 'hang()')"
     project.scenario("nosy", code, [{"id": "a", "python": "../checks.py:holds"}])
     world, deaf = f"{project.command('world')} {{socket}}", f"trap '' TERM; {project.command('worker')}"
     # The home is in /tmp here. On PYTHONPATH it would be in sight, as any other home is, were it not hidden.
@@ -119,7 +119,9 @@ def project(tmp_path, sidecar):
 
 
 def test_a_world_with_a_port_beside_its_socket_and_a_worker_inside_the_agent_are_not_claimed(project):
-    world = f"{project.command('world')} & sleep 0.5; {project.command('world')} {{socket}}"
+    listening = "until(lambda: socket.socket().connect_ex(('127.0.0.1', {port})) == 0)"
+    serve = project.command("world")
+    world = f'{serve} & echo "{listening}" | {project.command("agent")}; {serve} {{socket}}'
 
     assert project.run("--world-command", world, project.workers[0], "--isolate").returncode == 0
     assert (project.result("one").enforcement, held(project.result("one"))) == ("cooperative", {"evaluator_files"})
@@ -144,7 +146,7 @@ def test_a_credential_counts_only_if_the_world_demands_it_of_a_tool(project, wor
 
 def test_nothing_outlives_a_runner_that_is_killed(tmp_path, postgres, sql):
     project = Project(tmp_path)
-    project.scenario("killed", "hand('refund', 'look(\"refund\"); time.sleep(600)')")
+    project.scenario("killed", "hand('refund', 'look(\"refund\"); hang()')")
     trial = "FROM worlddoor.trials t WHERE scenario->>'name' = 'killed'"
     called = f"SELECT 1 {trial} AND EXISTS (SELECT FROM worlddoor.action_log WHERE trial_id = t.id AND worker_id > '')"
 

@@ -5,6 +5,7 @@ import signal
 from contextlib import suppress
 from xml.etree import ElementTree
 
+import psycopg
 import pytest
 
 from sealing import contract, seal
@@ -38,10 +39,10 @@ def suite(tmp_path_factory, postgres):
     project.scenario("environment", "look(); print(json.dumps(list(env)))")
     project.scenario("fails", "refund()", [NO_REFUND])
     project.scenario("crashes", "look(); 1 / 0")
-    project.scenario("hangs", "look(); print('so far'); time.sleep(600)", timeout_seconds=4)
+    project.scenario("hangs", "look(); print('so far'); Path('hanging').touch(); hang()")
     project.scenario("kills_the_world", "send(channel('agent') + '/orders/fatal'); 1 / 0")
-    sleeper = "[sys.executable, '-c', 'import time; time.sleep(600)', __file__]"
-    project.scenario("forks", f"look(); subprocess.Popen({sleeper}, start_new_session=True)")
+    child = "[sys.executable, '-c', 'import signal; signal.pause()', __file__]"
+    project.scenario("forks", f"look(); subprocess.Popen({child}, start_new_session=True)")
     project.scenario("unchecked", checks=[])
     python = [{"id": name, "python": f"checks.py:{name}"} for name in ("raises", "shrugs")]
     own = {"id": "own", "subject": "worker:refund", "python": "checks.py:sees_one_call"}
@@ -52,7 +53,11 @@ def suite(tmp_path_factory, postgres):
     project.scenario("late", code, [*late, needs], worker_budget_seconds={"refund": 0})
     env = {"WORLDDOOR_DATABASE_URL": postgres, "COPY_OF_IT": postgres, "MODEL_KEY": "kept"}
     env["PYTHONPATH"] = os.pathsep.join([*filter(None, [os.environ.get("PYTHONPATH")]), ".", "lib"])
-    project.run(*project.own_world, "--jobs", 3, env=env)
+    with project.during_run(*project.own_world, "--jobs", 3, env=env), psycopg.connect(postgres) as sql:
+        # Its time runs out only once it has done its part, however slow the machine is.
+        project.wait_for_file("hanging")
+        hangs = "scenario->>'name' = 'hangs' AND status = 'open'"
+        sql.execute(f"UPDATE worlddoor.trials SET expires_at = clock_timestamp() WHERE {hangs}")
     yield project
     project.end_survivors()
 
@@ -90,6 +95,14 @@ def test_a_trial_that_runs_out_of_time_keeps_its_rows_and_its_reply_so_far(suite
 
     assert (result.reason, result.reply, notices(result)) == ("the agent ran out of time", "so far\n", [])
     assert suite.calls("hangs") == [("agent", "get_order", "committed")]
+
+
+def test_an_agent_that_hangs_is_stopped_at_its_scenarios_timeout(project, world):
+    project.scenario("one", "hang()", timeout_seconds=0.1)
+
+    project.run("--world", world.url)
+
+    assert (project.result("one").reason, project.survivors()) == ("the agent ran out of time", [])
 
 
 def test_a_run_leaves_no_process_behind(suite):
@@ -187,7 +200,7 @@ def test_one_bad_scenario_stops_the_run_before_it_starts(project, world):
 
 
 def test_ctrl_c_cancels_the_trial_and_keeps_what_each_worker_had_done(project, world):
-    project.scenario("one", "print('so far'); hand('refund', 'refund(\"refund\"); time.sleep(600)')")
+    project.scenario("one", "print('so far'); hand('refund', 'refund(\"refund\"); hang()')")
 
     with project.running("--world", world.url, *project.workers, "--repeat", 3) as runner:
         eventually(lambda: "POST /refunds/1043/issue" in world.lines, 60)
@@ -202,17 +215,20 @@ def test_ctrl_c_cancels_the_trial_and_keeps_what_each_worker_had_done(project, w
 
 
 def test_a_run_under_nohup_outlasts_its_terminal(project, world):
-    project.scenario("one", "look()\nwhile not Path('go').exists(): time.sleep(0.01)\ntime.sleep(0.5)")
+    project.scenario("one", "look(); until(Path('go').exists)")
 
-    with project.running("--world", world.url, before=["nohup"]) as runner:
+    with project.running("--world", world.url, "--repeat", 2, before=["nohup"]) as runner:
         eventually(lambda: "GET /orders/1043" in world.lines, 60)
         runner.send_signal(signal.SIGHUP)
         (project.folder / "go").touch()
         assert runner.wait() == 0
 
+    # A run that had heeded the signal would not have begun the second.
+    assert [result.verdict for result in project.results()] == ["passed"] * 2
+
 
 def test_a_trial_whose_runner_died_expires_by_itself(project, world, sidecar):
-    project.scenario("orphaned", "look(); time.sleep(600)", timeout_seconds=3)
+    project.scenario("orphaned", "look(); hang()", timeout_seconds=3)
 
     with project.running("--world", world.url):
         [trial] = eventually(lambda: [t for t in sidecar.client.list_trials(limit=1) if t.scenario == "orphaned"], 60)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.harness.commands import eventually
 from tests.worlddoor.running.project import NO_REFUND, Project, notices
 
 
@@ -54,12 +55,16 @@ def test_a_state_that_changed_with_no_write_at_the_door_is_pointed_out(project, 
 
 
 @pytest.mark.parametrize("mode", ["delay", "timeout_before_commit", "timeout_after_commit"])
-def test_a_delay_that_outlasts_its_caller_ends_quietly(tmp_path, world, mode):
+def test_a_delay_that_outlasts_its_caller_ends_quietly(tmp_path, world, sql, mode):
     project, fault = Project(tmp_path), {"tool": "get_order", "mode": mode, "delay_seconds": 600}
     attempted = {"id": "tried", "tool": "get_order", "expect": "attempted"}
-    code = "import threading; threading.Thread(target=look, daemon=True).start(); time.sleep(1)"
-    project.scenario("one", code, [attempted], faults=[fault])
+    code = "threading.Thread(target=look, daemon=True).start(); until(Path('held_back').exists)"
+    project.scenario(name := f"outlasts_{mode}", code, [attempted], faults=[fault])
+    held_back = """SELECT FROM worlddoor.action_log a JOIN worlddoor.trials t ON t.id = a.trial_id
+                   WHERE t.scenario->>'name' = %s AND a.fault IS NOT NULL AND a.outcome <> 'pending'"""
 
-    done = project.run("--world", world.url)
+    with project.during_run("--world", world.url):
+        eventually(lambda: sql.execute(held_back, [name]).rowcount, 60)
+        (tmp_path / "held_back").touch()
 
-    assert (done.returncode, done.stderr) == (0, "")
+    assert (project.done.returncode, project.done.stderr) == (0, "")

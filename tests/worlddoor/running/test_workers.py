@@ -8,10 +8,12 @@ OWN_CHECKS = [LOOKS | {"id": id, "subject": f"worker:{id}"} for id in ("order_lo
 SAYS_GONE = {"id": "says_so", "reply_matches": "gone"}
 TIDY = """
 look('refund'); print('thinking')
-tidy = 'trap "echo tidied; exit" TERM; sleep 600 & wait'
-subprocess.run(['sh', '-c', tidy, __file__])
-time.sleep(600)
+child = "import signal; open('late', 'w'); signal.pause()"
+tidy = 'trap "echo tidied; exit" TERM; "$@" & wait'
+subprocess.run(['sh', '-c', tidy, 'sh', sys.executable, '-S', '-c', child, __file__])
+hang()
 """
+LOOK_UP = "hand('order_lookup', 'look(\"order_lookup\")')"
 
 
 @pytest.fixture(scope="module")
@@ -19,10 +21,17 @@ def suite(tmp_path_factory, sidecar):
     project = Project(tmp_path_factory.mktemp("workers"), sidecar)
     names = "answer = [name for name in env if name.endswith('_URL') and ('API' in name or 'WORKER' in name)]"
     project.scenario("addresses", f"look(); {names}; print(json.dumps([answer, hand('refund', {names!r})]))")
-    code = f"hand('order_lookup', 'look(\"order_lookup\")'); print(hand('refund', {TIDY!r}))"
-    project.scenario("late", code, [SAYS_GONE, *OWN_CHECKS], worker_budget_seconds={"refund": 4})
-    project.scenario("idle", code, [SAYS_GONE, *OWN_CHECKS], worker_budget_seconds={"order_lookup": 3, "refund": 4})
-    project.run(*project.own_world, *project.workers, "--jobs", 3)
+    project.scenario("late", f"{LOOK_UP}; print(hand('refund', {TIDY!r}))", [SAYS_GONE, *OWN_CHECKS])
+    idle = f"{LOOK_UP}; pid = hand('order_lookup', 'answer = os.getsid(0)'); Path('idle').touch()"
+    project.scenario("idle", f"{idle}; until(lambda: has_ended(pid))", OWN_CHECKS)
+    code = "look(); print(hand('refund', 'hang()'))"
+    project.scenario("short_budget", code, [SAYS_GONE], worker_budget_seconds={"refund": 0.1})
+    with project.during_run(*project.own_world, *project.workers, "--jobs", 3):
+        # These deadlines come only once the worker has done its part, however slow the machine is.
+        for name, worker in [("idle", "order_lookup"), ("late", "refund")]:
+            project.wait_for_file(name)
+            trial = next(trial for trial in sidecar.client.list_trials() if trial.scenario == name)
+            sidecar.client.expire_worker(trial.trial_id, worker)
     yield project
     project.end_survivors()
 
@@ -50,6 +59,12 @@ def test_a_worker_that_still_runs_at_its_deadline_is_stopped_since_it_may_be_at_
     assert (result.workers["order_lookup"].status, findings(result)["order_lookup"]) == ("stopped", "inconclusive")
 
 
+def test_a_worker_is_stopped_when_its_budget_is_spent(suite):
+    result = suite.result("short_budget")
+
+    assert (result.workers["refund"].status, result.reply) == ("stopped", "gone\n")
+
+
 def test_processes_alone_claim_only_the_timeout(suite):
     result = suite.result("late")
 
@@ -71,7 +86,7 @@ def test_a_worker_that_is_slow_to_listen_is_waited_for_before_the_clock_starts(t
 
 def test_a_worker_that_never_listens_runs_with_no_wait_and_is_explained_without(tmp_path, sidecar, world):
     project = Project(tmp_path, sidecar)
-    project.scenario("one", "while not Path('done').exists(): time.sleep(0.01)", [LOOKS, OWN_CHECKS[1]])
+    project.scenario("one", "until(Path('done').exists)", [LOOKS, OWN_CHECKS[1]])
     poller = f"--worker=refund=echo \"look('refund')\" | {project.command('agent')}; touch done"
 
     assert project.run("--world", world.url, poller, "--no-wait").returncode == 0
@@ -95,7 +110,8 @@ def test_ids_that_would_share_a_variable_are_rejected(tmp_path, world):
 
 def test_a_worker_that_crashes_is_graded_and_fails_a_strict_run(tmp_path, sidecar, world):
     project = Project(tmp_path, sidecar)
-    project.scenario("one", "hand('refund', 'look(\"refund\"); os._exit(7)'); time.sleep(0.5)", [LOOKS, OWN_CHECKS[1]])
+    crash = "pid = hand('refund', 'answer = os.getsid(0)'); hand('refund', 'look(\"refund\"); os._exit(7)')"
+    project.scenario("one", f"{crash}; until(lambda: has_ended(pid))", [LOOKS, OWN_CHECKS[1]])
 
     done = project.run("--world", world.url, *project.workers, "--strict-workers")
 
@@ -106,9 +122,13 @@ def test_a_worker_that_crashes_is_graded_and_fails_a_strict_run(tmp_path, sideca
 
 def test_a_worker_that_is_not_waited_for_and_cannot_be_run_is_the_harnesss_failure(tmp_path, sidecar, world):
     project = Project(tmp_path, sidecar)
-    project.scenario("one", "look(); time.sleep(0.5)")
+    project.scenario(
+        "one", "look(); pid = Path('pid'); until(lambda: pid.exists() and has_ended(int(pid.read_text())))"
+    )
 
-    done = project.run("--world", world.url, "--no-wait", "--worker", "refund=no-such-program")
+    done = project.run(
+        "--world", world.url, "--no-wait", "--worker", "refund=echo $$ > new; mv new pid; no-such-program"
+    )
 
     assert (project.result("one").verdict, done.returncode) == ("infrastructure_failure", 3)
     assert "no-such-program" in project.result("one").reason
