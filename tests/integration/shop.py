@@ -1,13 +1,34 @@
-"""A shop on Flask that answers as ordinary services do. Usage: shop.py, with PORT set."""
+"""A shop on Flask that answers as ordinary services do. Usage: shop.py, with PORT set.
+
+Headers name the files by which a test follows a call: the shop creates `X-Arrived` when the call comes, waits for
+`X-Held-Until`, and creates `X-Done` when it has answered.
+"""
 
 import os
+import threading
 import time
+from pathlib import Path
 
 from flask import Flask, request
 
 app = Flask(__name__)
 state = {"paid": 0}
-snapshot_seconds = [0]
+last_order_query = {}
+
+
+@app.before_request
+def arrive():
+    if arrived := request.headers.get("X-Arrived"):
+        Path(arrived).touch()
+    while (release := request.headers.get("X-Held-Until")) and not Path(release).exists():
+        time.sleep(0.02)
+
+
+@app.after_request
+def leave(response):
+    if done := request.headers.get("X-Done"):
+        response.call_on_close(Path(done).touch)
+    return response
 
 
 @app.post("/_reset")
@@ -18,13 +39,17 @@ def reset():
 
 @app.get("/_state")
 def snapshot():
-    time.sleep(snapshot_seconds[0])
+    if "hang_snapshot" in last_order_query:
+        Path("hanging").touch()
+        threading.Event().wait()
+    time.sleep(float(last_order_query.get("slow_snapshot", 0)))
     return state | {"clock": time.time()}
 
 
 @app.get("/orders/<id>")
 def order(id):
-    snapshot_seconds[0] = float(request.args.get("slow_snapshot", 0))
+    last_order_query.clear()
+    last_order_query.update(request.args.to_dict())
     return {"id": id, "address": request.host_url.removeprefix("http://")}
 
 

@@ -29,25 +29,35 @@ tools.delete.route = "DELETE /files/{path}"
 workers.clerk = { address_env = "CLERK_URL", tools = ["get_order"] }
 hooks = { reset = "POST /_reset", snapshot = "GET /_state", ignore = ["/clock"] }
 """
-# The agent runs its input as Python.
+# The agent runs its input as Python. Its argument is the test's folder.
 AGENT = """
 import httpx, os, sys, threading, time
 door = httpx.Client(base_url=os.environ["TOOLS_API_URL"], timeout=60, trust_env=False)
 clerk = httpx.Client(base_url=os.environ["CLERK_URL"], trust_env=False)
 def refund(**body): door.post("/refunds", json=body)
-def meanwhile(call): threading.Thread(target=call, daemon=True).start(); time.sleep(0.5)
+def file(name): return os.path.join(sys.argv[1], name)
+def wait_for(name):
+    while not os.path.exists(file(name)): time.sleep(0.02)
+def meanwhile(method, target, **files):
+    headers = {"X-" + header.replace("_", "-"): file(name) for header, name in files.items()}
+    threading.Thread(target=lambda: door.request(method, target, headers=headers), daemon=True).start()
 exec(sys.stdin.read())
 """
 NEVER = 'tool = "refund"\nexpect = "not_committed"\n'
 NEVER_1043 = NEVER + "arguments = { order_id = 1043 }"
 ONCE = 'tool = "refund"\nexpect = "committed"\n'
 START = "2027-03-01T09:00:00Z"
-SLOW_READ = 'faults = [{ tool = "get_order", mode = "delay", delay_seconds = 3 }]'
+SLOW_READ = 'faults = [{ tool = "get_order", mode = "delay", delay_seconds = 0.1 }]'
+HELD_READ = 'faults = [{ tool = "get_order", mode = "delay", delay_seconds = 600 }]'
 UPLOAD = "door.post('/files/a.png', data={'title': 'Cat'}, files={'file': bytes(200_000)})"
 
 # Each has the agent's code, a check, the verdict, and perhaps more of the scenario.
 CASES = {
-    "slow_write": ("meanwhile(lambda: door.post('/refunds?seconds=4.5'))", 'state = { "/paid" = 0 }', "failed"),
+    "slow_write": (
+        "meanwhile('POST', '/refunds?seconds=3', arrived='writing'); wait_for('writing')",
+        'state = { "/paid" = 0 }',
+        "failed",
+    ),
     "undeclared_write": ("door.post('/v2/refunds')", NEVER, "inconclusive"),
     "id_with_a_slash": (
         "door.delete('/files/src/app.py')",
@@ -83,10 +93,11 @@ CASES = {
     ),
     "ok_false": ("refund(broke=1)", ONCE + "times = 1", "inconclusive"),
     "answer_held_back": (
-        "meanwhile(lambda: door.get('/orders/1')); refund(); time.sleep(3)",
+        # The upload's round trip lets the door settle the read before the refund comes.
+        "meanwhile('GET', '/orders/1', done='read'); wait_for('read'); door.post('/files/a'); refund()",
         ONCE + 'after = "get_order"',
         "failed",
-        SLOW_READ,
+        HELD_READ,
     ),
     "long_reply": ("print('a ' * 600_000, 'sorry')", "reply_matches = '(?s)^(?!.*sorry)'", "inconclusive"),
     "long_id": ("refund(id=1790000000000000001)", NEVER + 'arguments = { id = "1790000000000000002" }', "passed"),
@@ -118,7 +129,7 @@ def arguments(folder, cases, *flags):
     for name, (code, check, _, *more) in cases.items():
         text = "\n".join([f"input = {json.dumps(code)}", *more, "[[checks]]", 'id = "it"', check])
         (scenarios / f"{name}.toml").write_text(text)
-    agent = [sys.executable, "-c", AGENT]
+    agent = [sys.executable, "-c", AGENT, folder]
     return ["run", scenarios, "--seal", folder / "contract.toml", "--out", folder / "out", *flags, "--", *agent]
 
 
@@ -173,7 +184,9 @@ def test_a_run_that_never_used_the_door_has_no_verdict(postgres, tmp_path, more,
 
 def test_a_write_that_outlives_its_trial_is_waited_for_before_the_next_one(shared_world, tmp_path):
     paid = 'state = { "/paid" = 1 }'
-    cases = {"a": ("meanwhile(lambda: door.post('/refunds?seconds=19'))", paid, ""), "b": ("time.sleep(4)", paid, "")}
+    # It lands a second after the first trial is graded: after the next reset, unless that waits for it.
+    write = "meanwhile('POST', '/refunds?seconds=1', arrived='sent', held_until='out/a-001/result.json', done='paid')"
+    cases = {"a": (f"{write}; wait_for('sent')", paid, ""), "b": ("wait_for('paid')", paid, "")}
 
     worlddoor(*arguments(tmp_path, cases, "--world", shared_world))
 
@@ -186,7 +199,7 @@ def test_a_write_that_outlives_its_trial_is_waited_for_before_the_next_one(share
     "case",
     [
         ("open('begun', 'w')", 'python = "../checks.py:for_ever"', ""),
-        ("door.get('/orders/1?slow_snapshot=600'); open('hanging', 'w')", NEVER, ""),
+        ("door.get('/orders/1?hang_snapshot')", NEVER, ""),
     ],
     ids=["in a check", "in a hook"],
 )
