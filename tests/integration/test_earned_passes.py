@@ -54,7 +54,8 @@ UPLOAD = "door.post('/files/a.png', data={'title': 'Cat'}, files={'file': bytes(
 # Each has the agent's code, a check, the verdict, and perhaps more of the scenario.
 CASES = {
     "slow_write": (
-        "meanwhile('POST', '/refunds?seconds=3', arrived='writing'); wait_for('writing')",
+        # Slower than the 3 s that the door itself waits before a hook, so that only the runner's wait covers it.
+        "meanwhile('POST', '/refunds?seconds=4.5', arrived='writing'); wait_for('writing')",
         'state = { "/paid" = 0 }',
         "failed",
     ),
