@@ -63,6 +63,7 @@ def read(request: Request, path_values: Mapping[str, str], body: Body) -> Argume
     unnamed = content.unnamed if readable else None
     complete = readable and unnamed is None
     override = overrides.find(request, body)
+    # Where it cannot be sure of the fields, the door lets no one send what looks like `_method`.
     if override and not (complete and _is_flat(request, content)) and _quotes_method_field(request, body):
         override = replace(override, barred=True)
     return Arguments(kept, sorted(conflicts), complete, override, unnamed)

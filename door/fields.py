@@ -39,9 +39,13 @@ _BOUNDARY = re.compile(
     re.IGNORECASE,
 )
 _PART_NAME = re.compile(
-    rb"""(?:(?<![a-z])name\s*=|content-id:)(?=["'\s\x80-\xff]*+([^"';,()<>@:/?={}\s\x80-\xff]*))""", re.IGNORECASE
+    rb"""(?:(?<![a-z])name[^\w=]*+=|content-id:)(?=[="'\s\x80-\xff]*+([^"';,()<>@:/?={}\s\x80-\xff]*))""", re.IGNORECASE
 )
 _PLAIN_HEAD = re.compile(rb"(?:[\w-]+:[^\x00-\x08\x0a-\x1f]{0,4000}+(?:\r\n|\Z))++")
+_ODD_DISPOSITION = re.compile(
+    rb'^content-disposition:(?![ \t]*+[\w-]+(?:; *[\w*-]+=(?:"(?:[^"\\\r]|\\.)*+"|[^;"=\r]*+))*+;? *(?:\r|\Z))',
+    re.IGNORECASE | re.MULTILINE,
+)
 # RFC 2231 and RFC 2047 give a name a charset of its own.
 _ENCODED_NAME = re.compile(rb"(?<![a-z])name(?:\*|\s*=[^;\r=]*+=\?)", re.IGNORECASE)
 
@@ -144,8 +148,12 @@ def _in_multipart(data: bytes, content_type: bytes) -> Iterator[str]:
         yield from _in_parts(head)
     if len(pieces) > MOST_PARTS:
         raise UnreadableError(f"the multipart body has {MOST_PARTS} parts or more")
-    if any(_ENCODED_NAME.search(head) or not _PLAIN_HEAD.fullmatch(head) for head in heads):
+    if not all(map(_is_plain_head, heads)):
         raise UnreadableError("a part of the multipart body has headers that servers read differently")
+
+
+def _is_plain_head(head: bytes) -> bool:
+    return bool(_PLAIN_HEAD.fullmatch(head)) and not (_ODD_DISPOSITION.search(head) or _ENCODED_NAME.search(head))
 
 
 def _in_parts(head: bytes) -> list[str]:

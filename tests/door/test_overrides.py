@@ -55,6 +55,7 @@ DOUBTFUL = [
     {"body": b"--x\r\n" * 10_000, "type": PARTS},
     part(b"Content-Disposition: form-data; name*=utf-8''%5F%6Dethod"),
     part(b'Content-Disposition: form-data; name="=?utf-8?B?X21ldGhvZA==?="'),
+    part(b'Content-Disposition: form-data; name=="note"'),
     part(b'Content-Disposition: form-data; name="_met\r\nhod"'),
     part(b'Content-Disposition: form-data; name="a"; filename="; name=.method"'),
 ]
@@ -89,6 +90,7 @@ PLAIN = [
     {"body": b"_method is the name of a field"},
     {"body": brotli.compress(b"{}"), "type": JSON, "head": [("content-encoding", "br")]},
     {"body": b"--WebKitFormBoundaryA--", "type": "multipart/form-data; boundary=WebKitFormBoundaryA"},
+    part('Content-Disposition: form-data; name="a[]"; filename="é; \\"b\\" = c.txt"'.encode()),
     {"body": b"--a b--", "type": 'multipart/related; type="application/json"; boundary="a b"'},
     part(b'Content-Disposition: form-data; name=a; filename="=?utf-8?B?w6k=?="\r\nContent-Type: text/csv; charset=gbk'),
 ]

@@ -24,6 +24,8 @@ DISPOSITIONS = [
     "form-data; name*=utf-8''%5Fmethod",
     "form-data; name*=utf-7''%2BAF8-method",
     "form-data; name=_method\u00e9",
+    'form-data; name\u00a0="_method"',
+    'form-data; name=="_method"',
     'form-data; name*0="_met"; name*1="hod"',
     'form-data; name="note"; name="_method"',
     'form-data; name="_method"; name="note"',
