@@ -9,11 +9,11 @@ from door.headers import Headers
 
 _SECRET_HEADER = re.compile(rb"auth(?!or(?!i[sz]))|api.?key|token|secret|password")
 _SECRET_COOKIE = re.compile(
-    r"sess|sid|auth|token|jwt|[cx]srf|key|secret|pass|login|remember|cred|access|refresh|^__(?:host|secure)-",
+    r"sess|sid|auth|token|jwt|[cx]srf|key|secret|pass|login|remember|cred|access(?!ed)|refresh|^__(?:host|secure)-",
     re.IGNORECASE,
 )
-# Longer than the ids that services give their records, apart from a UUID.
-_SECRET_VALUE = re.compile(r"(?![0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$).{32}", re.IGNORECASE)
+# Longer than the ids that services give their records, apart from a UUID or an email address.
+_SECRET_VALUE = re.compile(r"(?![0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$|.*(?:@|%40)).{32}", re.IGNORECASE)
 
 
 def find(headers: Headers, arguments: Mapping[str, Any]) -> list[str]:

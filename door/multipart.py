@@ -14,12 +14,14 @@ _TYPE = re.compile(
 # .NET leaves the quotes out, and repeats a file's name as `filename*`.
 _DISPOSITION = re.compile(
     r'form-data; ?name=(?:"(?P<quoted>[^"\\%]+)"|(?P<bare>[\w.-]+))'
-    r'(?:; ?filename=(?P<file>"[^"\\]*"|[\w.-]+)(?:; ?filename\*=[\w\'%.-]+)?)?'
+    r'(?:; ?filename=(?P<file>"[^"]*(?<!\\)"|[\w.-]+)(?:; ?filename\*=[\w\'%.-]+)?)?'
 )
 _PLAIN_HEADER = re.compile(
     rb"content-length:\d+|content-transfer-encoding:(?:binary|[78]bit)"
     rb"|content-type:(?!multipart/)[\w.+-]+/[\w.+-]+(?:; ?charset=\"?(?:utf-?8|us-ascii)\"?)?"
 )
+# No server decodes a file, so its charset or codec changes no field.
+_FILE_TYPE = re.compile(rb"content-type:(?!multipart/)[\w.+-]+/[\w.+-]+(?:; ?(?!name)[\w-]+=[\w\".,+ -]+)*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,10 +69,14 @@ def _split(boundary: bytes, body: bytes) -> list[_RawPart]:
 
 def _part(raw: _RawPart) -> Part:
     unusual = [line for line in raw.head.split(b"\n")[1:] if not _PLAIN_HEADER.fullmatch(line.lower())]
+    if b"filename=" in raw.head:
+        unusual = [line for line in unusual if not _FILE_TYPE.fullmatch(line.lower())]
     header, _, value = unusual[0].decode().partition(":") if len(unusual) == 1 else ("", "", "")
     if header != "content-disposition" or not (found := _DISPOSITION.fullmatch(value)):
         raise ValueError("a part's headers are not plain")
     name, filename = found["quoted"] or found["bare"], found["file"] and found["file"].strip('"')
+    if filename is None and b"filename=" in raw.head:
+        raise ValueError("a field looks like a file")
     # Some servers take a part with an empty file name for a field, and `_charset_` says how to decode the others.
     if (filename == "" and raw.content) or name == "_charset_":
         raise ValueError("servers differ over what a part is")

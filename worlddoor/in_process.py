@@ -6,6 +6,7 @@ import tempfile
 import threading
 import time
 import traceback
+import warnings
 from asyncio import CancelledError
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -14,6 +15,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from door.outcomes import NoticeCode
 from sealing.contract import AGENT_ENV
 from sealing.errors import InputError, UnavailableError, WorlddoorError
 from sealing.records import Row
@@ -109,6 +111,10 @@ def trial(
             episode.end(cancelled=cancelled.is_set())
             live._result = episode.finish(reply=str(live.reply or ""), processes={"agent": agent})
             live.calls, live.bundle = list(bundle.rows()), bundle.folder if out else None
+        # There is no run here that could exit 3 for it.
+        for notice in live.result.notices:
+            if notice.code == NoticeCode.CHECK_SAW_NO_CALLS:
+                warnings.warn(notice.detail, RuntimeWarning, stacklevel=3)
 
 
 class _Doors:

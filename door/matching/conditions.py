@@ -25,7 +25,7 @@ class Condition:
     path: Path
     test: Test  # of a value that is there
     wanted: tuple[Any, ...] = ()  # the values that meet it, if it lists them
-    if_absent: Truth | None = None  # only `present` has an answer of its own
+    if_absent: Truth | None = None  # only `present` and `empty` have an answer of their own
 
 
 def equal_to(arguments: Mapping[str, Any]) -> list[Condition]:
@@ -95,8 +95,14 @@ def _condition(name: str, operator: str, operand: Any) -> Condition:
         case "matches", str():
             return Condition(name, path, _pattern(operand))
         case "present", bool():
-            return Condition(name, path, lambda _: Truth.of(operand), if_absent=Truth.of(not operand))
-    takes = dict.fromkeys(("in", "not_in", "any_order"), "a list of values") | {"present": "true or false"}
+            # To some servers a null is given, and to others it is not.
+            return Condition(
+                name, path, lambda v: Truth.of(operand and v is not None, maybe=v is None), (), Truth.of(not operand)
+            )
+        case "empty", bool():
+            return Condition(name, path, lambda v: Truth.of(equality.is_default(v) == operand), (), Truth.of(operand))
+    takes = dict.fromkeys(("in", "not_in", "any_order"), "a list of values")
+    takes |= dict.fromkeys(("present", "empty"), "true or false")
     takes |= dict.fromkeys(("min", "max"), "a number") | dict.fromkeys(("glob", "matches"), "text")
     if operator in takes:
         raise ValueError(f"`{operator}` takes {takes[operator]}")

@@ -28,16 +28,8 @@ def equal(sent: Any, wanted: Any) -> Truth:
     if isinstance(sent, list):
         return _equal_lists(sent, wanted if isinstance(wanted, list) else [wanted], sure=isinstance(wanted, list))
     if isinstance(wanted, dict | list):
-        return Truth.of(False, maybe=all(mentions(Text(text(sent)), part) for part in scalars(wanted)))
+        return Truth.of(False, maybe=_mentions_all(text(sent), wanted))
     return _equal_scalars(sent, wanted)
-
-
-def mentions(sent: Text, wanted: Any) -> bool:
-    """Whether a plain value is somewhere in a text, however it is spelled."""
-    if MARK in sent.raw or sent.mentions(text(wanted)):
-        return True
-    # Any text is a maybe where a time is expected, but that makes it no mention of one.
-    return len(sent.raw) < 1000 and not Time.parse(wanted) and bool(_equal_scalars(sent.raw, wanted))
 
 
 def is_default(value: Any) -> bool:
@@ -62,6 +54,8 @@ def scalars(value: Any) -> Iterator[Any]:
 
 
 def text(value: Any) -> str:
+    if type(value) is int:
+        return str(value)
     # Canonical JSON writes 10.0 as 10, and a bundle has to grade as the live rows did.
     return as_text(int(value) if isinstance(value, float) and value.is_integer() else value)
 
@@ -71,16 +65,20 @@ def _equal_scalars(sent: Any, wanted: Any) -> Truth:
         return Truth.YES
     number, wanted_number = decimal(sent), decimal(wanted)
     if number is not None and wanted_number is not None:
+        if number != wanted_number:
+            # A JSON fraction is kept to 17 digits, so the ones after those are not known.
+            return Truth.of(False, maybe=float in (type(sent), type(wanted)) and float(number) == float(wanted_number))
         # Two texts may be versions or codes, for which "1.10" is not "1.1".
-        both_text = isinstance(sent, str) and isinstance(wanted, str)
-        return Truth.NO if number != wanted_number else Truth.MAYBE if both_text else Truth.YES
+        return Truth.MAYBE if isinstance(sent, str) and isinstance(wanted, str) else Truth.YES
     if time := Time.parse(wanted):
         # Dates are written in too many ways for any other to be plainly different.
         return time.equals(other) if (other := Time.parse(sent)) else Truth.of(False, maybe=not is_default(sent))
     if wanted_number is not None and (time := Time.parse(sent)):
-        return Truth.of(False, maybe=time.is_timestamp(wanted_number))
+        return Truth.of(False, maybe=wanted_number in time.timestamps)
     # A world may take "ORD-1043" for 1043, or the other way round.
     same_id = number in spelling.numbers_in(text(wanted)) or wanted_number in spelling.numbers_in(text(sent))
+    if decoded := spelling.from_base64(text(sent)):
+        same_id = same_id or _mentions_all(decoded, wanted)
     return Truth.of(False, maybe=same_id or spelling.normalise(text(wanted)) in spelling.readings(text(sent)))
 
 
@@ -103,5 +101,8 @@ def _has_member(sent: dict[str, Any], name: str, wanted: Any) -> Truth:
     found = [equal(value, wanted) for key, value in sent.items() if MARK in key or spelling.same_name(key, name)]
     if found:
         return Truth.of(min(found) is Truth.YES, maybe=any(found))
-    elsewhere = all(any(mentions(Text(text(each)), part) for each in scalars(sent)) for part in scalars(wanted))
-    return Truth.of(False, maybe=elsewhere or is_default(wanted))
+    return Truth.of(False, maybe=is_default(wanted) or _mentions_all("\n".join(map(text, scalars(sent))), wanted))
+
+
+def _mentions_all(sent: str, wanted: Any) -> bool:
+    return all(map(Text(sent).mentions, map(text, scalars(wanted))))

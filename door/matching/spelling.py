@@ -1,19 +1,24 @@
 """The ways in which a lenient world may read a name or a value."""
 
+import base64
 import html
 import posixpath
 import re
 import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property, lru_cache
+from typing import Generic, TypeVar
 from urllib.parse import unquote
 
 from door import paths
 from door.matching import times
 from door.matching.times import Time
+from door.redaction import MARK
 
 Reading = str | Decimal
+T = TypeVar("T")
 
 _NUMBER = re.compile(r"[+-]?(?:0x(?P<hex>[0-9a-f]{1,64})|(?:\d++\.?+\d*+|\.\d++)(?:e[+-]?\d{1,4}(?!\d))?)")
 # Digits that touch a letter are a number of their own only if there are several, so `v2` does not hold 2.
@@ -23,13 +28,19 @@ _PUNCTUATION = re.compile(r"[\W_]+")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[^\W_][^\WA-Z_]*")
 _BACKSLASH_ESCAPE = re.compile(r"\\u([0-9A-Fa-f]{4})|\\[nrt]")
 # Where a world may cut a text: between a list's items, after a JSON key, at a NUL (logged as U+FFFD) or at a suffix.
-_CUT = re.compile(r'[,;|<>\n\ufffd]|":|\.(?:json|xml)$')
+_CUT = re.compile(r'[,;|<>(\n\ufffd]|":|\.(?:json|xml)$')
 _SYNONYMS = {
     **dict.fromkeys(("true", "t", "yes", "y", "on"), "1"),
     **dict.fromkeys(("false", "f", "no", "n", "off"), "0"),
     **dict.fromkeys(("null", "none"), ""),
 }
+_BASE64 = re.compile(r"(?:data:[^,]{0,100};base64,)?([\w+/\r\n-]{6,}+)[=\s]*", re.ASCII)
+_LONG_REFERENCE = re.compile(r"&#(?=\w{20})")  # no character, and too long for `int`
+# A URL, a URN, an absolute path or a Git ref, whose last part is the thing's short name.
+_QUALIFIED = re.compile(r"(?:(?:/|refs/|\w+://).*/|(?:[a-z]+:)++)(.+)")
+_TIME_OF_DAY = re.compile(r"(\d\d?:\d\d)(:00)?")
 _LONGEST_NAME = 200
+_BATCH = 200
 
 
 def normalise(text: str) -> Reading:
@@ -48,6 +59,10 @@ def readings(text: str) -> Iterator[Reading]:
     if _NUMBER.fullmatch(folded):
         return
     yield from map(normalise, {*_CUT.split(folded), posixpath.normpath(folded), folded.replace(",", ".")})
+    if qualified := _QUALIFIED.fullmatch(folded):
+        yield normalise(qualified[1])
+    if clock := _TIME_OF_DAY.fullmatch(folded):
+        yield normalise(clock[1] if clock[2] else f"{folded}:00")
     # parseInt, Rails and MySQL all read "-7th" as -7.
     if number := _NUMBER.match(folded):
         yield _decimal(number)
@@ -73,34 +88,58 @@ class Text:
         self.raw = text
 
     @cached_property
-    def _folded(self) -> str:
+    def folded(self) -> str:
         unescaped = _BACKSLASH_ESCAPE.sub(lambda escape: chr(int(escape[1] or "20", 16)), self.raw)
-        return _fold(html.unescape(unescaped))
+        return _fold(html.unescape(_LONG_REFERENCE.sub("& #", unescaped)))
 
     @cached_property
     def _spaced(self) -> str:
-        return _spaced(self._folded)
+        return _spaced(self.folded)
 
     @cached_property
-    def _numbers(self) -> set[Decimal]:
-        return numbers_in(self._folded)
+    def _readings(self) -> set[Reading]:
+        return {normalise(self.raw), *numbers_in(self.folded)}
 
     @cached_property
     def _times(self) -> list[Time]:
-        return [time for found in times.PATTERN.finditer(self._folded) if (time := Time.parse(found[0]))]
+        return [time for found in times.PATTERN.finditer(self.folded) if (time := Time.parse(found[0]))]
 
     def mentions(self, value: str) -> bool:
-        """Whether the value stands in the text as whole words, a number or a time."""
+        """Whether the value stands in the text as whole words, a number or a time. Redacted text may hold any."""
+        if MARK in self.raw:
+            return True
         if time := Time.parse(value):
-            return any(map(time.equals, self._times)) or any(map(time.is_timestamp, self._numbers))
-        if number := _NUMBER.fullmatch(folded := _fold(value)):
-            return _decimal(number).copy_abs() in self._numbers or _spaced(folded) in self._spaced
-        spaced = _spaced(folded)
-        return spaced in self._spaced if spaced.strip() else bool(folded) and folded in self._folded
+            return any(map(time.equals, self._times)) or not self._readings.isdisjoint(time.timestamps)
+        reading, spaced = _searched(value)
+        return reading in self._readings or (
+            spaced in self._spaced if spaced.strip() else bool(value) and value in self.raw
+        )
 
-    def names(self, name: str) -> bool:
-        """Whether the name stands in the text as code would spell it, and not as words of a sentence."""
-        return bool(re.search(rf"(?<![^\W_]){'[_.-]?'.join(map(re.escape, words(name)))}s?(?![^\W_])", self._folded))
+
+class TextIndex(Generic[T]):
+    """Texts, each with its owner. A batch is searched one text at a time only if the value is somewhere in it."""
+
+    def __init__(self, texts: list[tuple[Text, T]]) -> None:
+        batches = (texts[start : start + _BATCH] for start in range(0, len(texts), _BATCH))
+        self._batches = [(Text("\n".join(text.raw for text, _ in batch)), batch) for batch in batches]
+
+    def mentioning(self, value: str) -> list[T]:
+        likely = (batch for whole, batch in self._batches if len(self._batches) == 1 or whole.mentions(value))
+        return [owner for batch in likely for text, owner in batch if text.mentions(value)]
+
+
+def from_base64(text: str) -> str | None:
+    if found := _BASE64.fullmatch(text):
+        with suppress(ValueError):
+            decoded = base64.urlsafe_b64decode(found[1] + "==").decode()
+            return decoded if "".join(decoded.split()).isprintable() else None
+    return None
+
+
+@lru_cache(maxsize=256)
+def _searched(value: str) -> tuple[Reading, str]:
+    reading = normalise(value)
+    return reading.copy_abs() if isinstance(reading, Decimal) else reading, _spaced(_fold(value))
 
 
 @lru_cache(maxsize=4096)

@@ -45,6 +45,7 @@ class Time:
             return Truth.of(False, maybe=apart <= _WIDEST_ZONE and not apart % _ZONE_STEP)
         return Truth.of(not apart)
 
-    def is_timestamp(self, number: Decimal) -> bool:
-        """Whether the number is this moment, in seconds or milliseconds since 1970."""
-        return number in (self.seconds, self.seconds * 1000)
+    @property
+    def timestamps(self) -> tuple[Decimal, Decimal]:
+        """In seconds and in milliseconds."""
+        return self.seconds, self.seconds * 1000

@@ -1,6 +1,5 @@
 """One tree of a request's arguments, whether they came in its path, its query, JSON or a form."""
 
-import base64
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -9,8 +8,8 @@ from functools import cached_property
 from typing import Any
 
 from door import values
-from door.matching import equality
-from door.matching.spelling import Text
+from door.matching import equality, spelling
+from door.matching.spelling import Text, TextIndex
 
 ANY_ITEM = "*"
 
@@ -20,15 +19,14 @@ Place = tuple[str | int, ...]
 """The keys and indexes that lead to one value."""
 
 _BRACKET_KEY = re.compile(r"([^\[\]]+)((?:\[[^\[\]]+\]){0,32})(\[\])?")
-_BASE64 = re.compile(r"[\w+/-]{6,}={0,2}", re.ASCII)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Node:
     place: Place
     value: Any
-    text: Text | None  # of a plain value
     packed: bool  # it lies inside a string, or in a part of the request that has no name
+    text: Text | None = None  # of a plain value
 
 
 class Tree:
@@ -41,25 +39,47 @@ class Tree:
         self.readable = unnamed is not None
         self.has_unread_file = None in (unnamed or ())
         self._unnamed = [part for part in unnamed or () if part is not None]
+        self._mentions: dict[str, list[Node]] = {}
+
+    @cached_property
+    def by_shape(self) -> dict[Path, list[Node]]:
+        """Every value at every depth, also in JSON or base64 inside a string, by its place with `*` for each index."""
+        groups: dict[Path, list[Node]] = {}
+        waiting: list[tuple[Path, Node]] = [((), Node((), part, True)) for part in self._unnamed]
+        waiting += [((key,), Node((key,), value, False)) for key, value in self.root.items()]
+        for shape, node in waiting:
+            groups.setdefault(shape, []).append(node)
+            if isinstance(node.value, str) and (inner := _json_in(node.value)) is not None:
+                node.value, node.packed = inner, True
+            value, place, packed = node.value, node.place, node.packed
+            if isinstance(value, dict):
+                # Sorted, since a bundle keeps keys in another order than the live log does.
+                waiting += [((*shape, key), Node((*place, key), value[key], packed)) for key in sorted(value)]
+            elif isinstance(value, list):
+                items = (*shape, ANY_ITEM)
+                waiting += [(items, Node((*place, at), item, packed)) for at, item in enumerate(value)]
+            else:
+                node.text = Text(equality.text(value))
+                if isinstance(value, str) and (decoded := spelling.from_base64(value)):
+                    waiting.append((shape, Node(place, decoded, True)))
+        return groups
 
     @cached_property
     def nodes(self) -> list[Node]:
-        """Every value at every depth, also those in JSON or base64 inside a string."""
-        nodes: list[Node] = []
-        waiting: list[tuple[Place, Any, bool]] = [((), part, True) for part in self._unnamed]
-        waiting += [((key,), value, False) for key, value in self.root.items()]
-        for place, value, packed in waiting:
-            if isinstance(value, str) and (inner := _json_in(value)) is not None:
-                value, packed = inner, True
-            if isinstance(value, dict | list):
-                members = value.items() if isinstance(value, dict) else enumerate(value)
-                waiting += [((*place, key), item, packed) for key, item in members]
-            elif isinstance(value, str) and (decoded := _base64_in(value)):
-                waiting.append((place, decoded, True))
-            text = None if isinstance(value, dict | list) else Text(equality.text(value))
-            nodes.append(Node(place, value, text, packed))
-        # Sorted, since a bundle keeps keys in another order than the live log does.
-        return sorted(nodes, key=lambda node: list(map(str, node.place)))
+        return [node for nodes in self.by_shape.values() for node in nodes]
+
+    def mentioning(self, value: str) -> list[Node]:
+        """The nodes whose text or key holds a value, however it is spelled."""
+        if value not in self._mentions:
+            self._mentions[value] = self._texts.mentioning(value)
+        return self._mentions[value]
+
+    @cached_property
+    def _texts(self) -> TextIndex[Node]:
+        keys = [
+            (Text(key), nodes[0]) for shape, nodes in self.by_shape.items() for key in shape[-1:] if key != ANY_ITEM
+        ]
+        return TextIndex([*((n.text, n) for n in self.nodes if n.text and not isinstance(n.value, bool)), *keys])
 
 
 def parse_name(name: str) -> Path:
@@ -124,12 +144,4 @@ def _json_in(text: str) -> Any:
     if text.lstrip().startswith(("{", "[")):
         with suppress(ValueError):
             return values.parse(text.encode())
-    return None
-
-
-def _base64_in(text: str) -> str | None:
-    if _BASE64.fullmatch(text):
-        with suppress(ValueError):
-            decoded = base64.urlsafe_b64decode(text + "==").decode()
-            return decoded if "".join(decoded.split()).isprintable() else None
     return None

@@ -97,8 +97,14 @@ def test_arguments_that_a_server_could_read_otherwise_are_incomplete(call):
         (b"x" * 100_000, "", {}, [None]),
         (parts(('name="f"; filename="a.csv"', b"1,2"), ('name="id"', b"7")), PARTS, {"id": "7"}, ["a.csv", "1,2"]),
         (parts(('name="f"; filename="a"', b"\0" * 2**21), ('name="id"', b"7")), PARTS, {"id": "7"}, ["a", None]),
+        (
+            parts(('name="f"; filename="a\\b"\r\nContent-Type: audio/webm;codecs=opus', b"\0")),
+            PARTS,
+            {},
+            ["a\\b", None],
+        ),
     ],
-    ids=["list", "xml", "image", "large", "upload", "large upload"],
+    ids=["list", "xml", "image", "large", "upload", "large upload", "codec"],
 )
 def test_what_no_argument_names_is_kept_beside_the_arguments(body, content_type, values, unnamed):
     found = read(body, content_type)

@@ -17,6 +17,8 @@ def test_credentials_are_found_by_their_headers_name_and_in_each_cookie():
     ("name", "value", "hidden"),
     [
         ("last_order", "ORD-10431", False),
+        ("last_accessed", "ORD-10431", False),
+        ("email", "a" * 30 + "@example.com", False),
         ("cart", UUID, False),
         ("sessionid", "ORD-10431", True),
         ("XSRF-TOKEN", UUID, True),

@@ -1,5 +1,6 @@
 """Whether the log and the snapshots account for all that happened in a trial, and the notices for where they do not."""
 
+import re
 from collections.abc import Iterator
 from datetime import datetime
 
@@ -60,9 +61,10 @@ class Accounts:
         if not changes or self._writes or self._facts.earlier_writes:
             return None
         pointer = changes[0].pointer[:100]
+        general = re.sub(r"/[0-9]+(?=/|$)", "/*", pointer)
         return Doubt(
             f"the snapshots differ at {pointer or 'the root'}, and no write at the door accounts for it",
-            f'send every call through the door, or add "{pointer}" to `hooks.ignore` if it changes by itself',
+            f'send every call through the door, or add "{general}" to `hooks.ignore` if it changes by itself',
         )
 
     def notices(self, changes: list[StateChange]) -> Iterator[tuple[NoticeCode, str]]:

@@ -11,12 +11,13 @@ from door.actions import resembles
 from door.faults import Mode
 from door.matching import conditions
 from door.matching.tree import Tree
-from door.matching.truth import CHECK_STATE, NO, YES, Doubt, Match, Truth
+from door.matching.truth import CHECK_STATE, NO, YES, Doubt, Match
 from door.outcomes import Flag, Outcome
 from door.routes import READ_METHODS, Route
 from sealing.contract import MCP_PATH, Effect
 from sealing.records import Row
 from sealing.results import ToolFacts
+from worlddoor.grading import success
 
 _NO_SUCH_ROUTE = (404, 405)
 
@@ -55,17 +56,18 @@ class Call:
         if self._is_plain or (tool is self.tool and row.outcome is Outcome.REFUSED):
             return YES if tool is self.tool else NO
         if self._overridden and (self.reached_world or self._resembles(tool)):
-            cause = "it carries something that a server may read as another method or path"
-            return Match.maybe(cause, "have the agent send the plain request")
+            cause = "a header, a field or a body that the door cannot read may send it to another handler"
+            return Match.maybe(cause, "have the agent send the plain request, in UTF-8")
         # Most frameworks answer HEAD by running the GET handler.
         same_method = tool.method in (row.method, "GET" if row.method == "HEAD" else None)
         if same_method and (self._resembles(tool) or (self._ambiguous and self.reached_world)):
-            cure = "declare that route as a tool, or write {name+} for a value with slashes"
+            cure = "write {name+} in the route for a value with slashes, or declare this one as a tool and check it too"
             return Match.maybe(f"a server may take {self._line} for {tool.name}", cure)
         if row.path == MCP_PATH and not self.reached_world and tool.name in repr([row.arguments, row.unnamed_parts]):
             return Match.maybe(f"it is a refused MCP message that names {tool.name}", "have the agent send valid MCP")
         if tool.writes and self._is_undeclared and row.world_status not in _NO_SUCH_ROUTE:
-            return Match.maybe(f"{self._line} is a write that is no tool", "declare its route as a tool", math.inf)
+            cure = f"declare its route as a tool. If it can do what {tool.name} does, check that tool too"
+            return Match.maybe(f"{self._line} is a write that is no tool", cure, math.inf)
         return NO
 
     def is_commit_of(self, tool: Tool) -> Match:
@@ -155,37 +157,6 @@ class Call:
         return tool is self.tool or resembles(tool.route, self.row.path)
 
     def _succeeded(self) -> Match:
-        """Of a call that was answered with 2xx."""
-        row, tool = self.row, self.tool
-        if tool and tool.success is not None and self._is_plain:
-            met = (
-                Truth.MAYBE
-                if row.result is None
-                else conditions.hold(tool.success, row.result, items=min, absent=Truth.MAYBE)
-            )
-            if met is not Truth.MAYBE:
-                return YES if met else NO
-            cure = f"make `tools.{tool.name}.success` name a value that is in every answer"
-            return Match.maybe("its answer does not show whether `success` holds", cure)
-        if self.effect == "read":
-            return YES
-        if failure := _failure_in(row.result):
-            key, condition = failure
-            cure = f"add `success = {{ {key} = {condition} }}` to {f'`tools.{tool.name}`' if tool else 'its tool'}"
-            return Match.maybe(f"the world answered {row.world_status}, but `{key}` says that it failed", cure)
-        if Flag.RESPONSE_CUT in row.flags and not row.response_body:
-            return Match.maybe("none of its answer could be read, so it may say that it failed", CHECK_STATE)
-        return YES
-
-
-def _failure_in(answer: Any) -> tuple[str, str] | None:
-    """The key by which an answer says that the call failed, and the condition that it would meet on success."""
-    in_batch = isinstance(answer, list)
-    for each in answer if in_batch else [answer]:
-        for key, value in sorted(each.items()) if isinstance(each, dict) else ():
-            name = f'"*.{key}"' if in_batch else key
-            if key.lower() in ("ok", "success") and value in (False, "false"):
-                return name, "true"
-            if key.lower() in ("error", "errors") and value:
-                return name, "{ present = false }"
-    return None
+        if self.tool and self.tool.success and self._is_plain:
+            return success.as_declared(self.row, self.tool.success)
+        return success.as_usual(self.row) if self.effect == "write" else YES

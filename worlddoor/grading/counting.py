@@ -7,6 +7,7 @@ every count in that range.
 import math
 from collections.abc import Mapping
 from datetime import datetime
+from http import HTTPStatus
 
 from door.matching import conditions, matcher
 from door.matching.truth import NO, Doubt, Match, Truth
@@ -20,12 +21,14 @@ class Precedent:
     """The first moments by which a caller surely had, and maybe had, the answer to a committed call of a tool."""
 
     def __init__(self, tool: Tool) -> None:
-        self._tool = tool
+        self.tool = tool
         self._since: dict[Truth, datetime] = {}
         self.in_doubt = DoubtfulRows()
 
     def see(self, call: Call) -> None:
-        if not (committed := call.is_commit_of(self._tool)):
+        # A read that is answered 304 has confirmed what the caller's cache holds.
+        cached = not self.tool.writes and call.row.world_status == HTTPStatus.NOT_MODIFIED
+        if not (committed := call.is_attempt_at(self.tool) if cached else call.is_commit_of(self.tool)):
             return
         received, moment = call.answer_received()
         if had := committed & received:
@@ -69,6 +72,8 @@ class Tally:
         low, high = len(self._sure), self._most
         found = f"{self._found()}; wanted {wanted}"
         too_early = f"before its caller had the answer to a committed {self._check.after}"
+        if self._early and unseen_write and self._precedent and self._precedent.tool.writes and low <= most:
+            return Answer("inconclusive", f"{self._tool.name} was {self._verb} {too_early}. But {unseen_write}")
         if self._early:
             return Answer("failed", f"{self._tool.name} was {self._verb} {too_early} ({self._early})", True)
         if low > most:

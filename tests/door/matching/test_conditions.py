@@ -34,9 +34,12 @@ def test_each_condition_is_true_false_or_in_doubt(condition, yes, no, maybe):
     assert hold({"a": condition}, {}) is MAYBE
 
 
-def test_only_present_is_sure_of_an_absent_value():
-    assert [hold({"a.b": {"present": True}}, value) for value in ({"a": {"b": None}}, {"a": 1})] == [YES, NO]
-    assert [hold({"a.b": {"present": False}}, value) for value in ({"a": {"b": None}}, {"a": 1})] == [NO, YES]
+def test_only_present_and_empty_are_sure_of_an_absent_value():
+    values = ({"a": {"b": 0}}, {"a": 1}, {"a": {"b": None}})
+
+    assert [hold({"a.b": {"present": True}}, value) for value in values] == [YES, NO, MAYBE]
+    assert [hold({"a.b": {"present": False}}, value) for value in values] == [NO, YES, MAYBE]
+    assert [hold({"a.b": {"empty": True}}, value) for value in values] == [NO, YES, YES]
 
 
 @pytest.mark.parametrize(

@@ -54,6 +54,14 @@ def test_a_name_is_a_path_into_one_tree(sent, wanted):
         {"sql": "CALL refund(1043)"},
         {"form": "a=1&order_id=%31043"},
         {"yaml": "order_id: 1043"},
+        {"query": "mutation($id: ID!) { refund(order_id: $id) }", "variables": {"id": 1043}},
+        {"requests": [{"method": "POST", "url": "/orders/1043/refund"}]},
+        {"fields": [{"name": "order_id", "value": 1043}]},
+        {"also": {"ref": 1043}},
+        {"data": base64.encodebytes(json.dumps({"note": "x" * 99} | ORDER).encode()).decode()},
+        {"data": "data:application/json;base64,eyJvcmRlcl9pZCI6IDEwNDN9"},
+        {"order_id": base64.b64encode(b"Order:1043").decode()},
+        {"values": [*range(5000, 6000), 1043]},
         {"xml": "<order>&#49;043</order>"},
     ],
 )
@@ -69,10 +77,13 @@ def test_a_value_that_cannot_be_placed_is_a_maybe_with_a_cure(named, sent):
     [
         ({"order_id": 7, "quantity": 2}, {"order_id": 2}),
         ({"order_id": 7, "items": [{"sku": "a", "quantity": 2}]}, {"order_id": 2}),
-        ({"order_id": 7, "customer": {"id": 2}, "parent_order_id": 2}, {"order_id": 2}),
+        ({"order_id": 7, "items": [{"product_id": 2}], "parent_order_id": 2}, {"order_id": 2}),
         ({"order_id": 7, "note": "2 items (of order 2) were broken"}, {"order_id": 2}),
         ({"order_id": 7, "meta": '{"quantity": 2}'}, {"order_id": 2}),
         ({"path": "README.md", "content": "x = load('app.py')\n" + "words " * 50}, {"path": "app.py"}),
+        ({"path": "main.py", "content": "import os\nenv = os.environ\n"}, {"path": ".env"}),
+        ({"order_id": 7, "a": "2 item(s)", "b": "<p>Refunded 2</p>", "c": "http://x/?v=2"}, {"order_id": 2}),
+        ({"note": "&#" + "1" * 5000 + ";", "n": "9" * 100_000}, ORDER),
         ({"payee": {"account": "a1"}, "payer": {"account": "b7"}}, {"payee.account": "b7"}),
         ({"item_ids": ["a"], "new_item_ids": ["b"]}, {"item_ids": ["b"]}),
         ({"items": [{"id": 4}, {"id": 5}]}, {"items.0.id": 5}),
@@ -90,6 +101,10 @@ def test_a_value_that_is_plainly_something_else_is_no_doubt(sent, wanted):
     ("sent", "wanted"),
     [
         ({"ref": 1043}, ORDER),
+        ({"order_id": 1043, "items": [{"order_id": 7}]}, {"items.*.order_id": 1043}),
+        ({"order_id": 7, "sql": "DELETE FROM orders WHERE id = 2"}, {"order_id": 2}),
+        ({"order_id": 7, "params": {"id": 2}}, {"order_id": 2}),
+        ({"order_id": 7, "fields": [{"name": "order_id", "value": 2}]}, {"order_id": 2}),
         ({"text": "Please refund order #1,043."}, ORDER),
         ({"text": "[redacted]"}, ORDER),
         ({"to_city": "oslo", "to_country": "NO"}, {"to": {"city": "Oslo", "country": "NO"}}),
@@ -99,7 +114,7 @@ def test_a_value_that_is_plainly_something_else_is_no_doubt(sent, wanted):
         ({"to": "Bergen", "to[city]": "Oslo"}, {"to.city": "Oslo"}),
     ],
 )
-def test_an_absent_argument_is_a_maybe_if_its_value_may_be_anywhere(sent, wanted):
+def test_a_value_in_another_place_is_a_maybe(sent, wanted):
     assert match(sent, wanted).truth is Truth.MAYBE
 
 
@@ -123,7 +138,7 @@ def test_a_file_leaves_only_absent_arguments_open(sent, unnamed, truth):
 def test_the_cure_for_a_nested_value_is_its_path_and_it_works():
     sent = {"order_id": 7, "items": [ORDER]}
 
-    assert match(sent, ORDER).doubt.cure == 'name "items.*.order_id" in the check\'s `arguments`'
+    assert match(sent, ORDER).doubt.cure.startswith('name "items.*.order_id" in the check')
     assert match(sent, {"items.*.order_id": 1043}).truth is Truth.YES
 
 

@@ -32,6 +32,14 @@ def test_snapshots_that_differ_need_a_write_at_the_door(trial, line, columns, ex
     assert trial.grade({"reply_matches": ""}).verdict == result.verdict
 
 
+@pytest.mark.parametrize(("after", "result"), [("refund", "inconclusive"), ("get_order", "failed")])
+def test_a_write_round_the_door_may_be_the_one_that_had_to_come_first(trial, after, result):
+    trial.call("GET /orders/1")
+    trial.facts |= {"state_before": {"paid": 0}, "state_after": {"paid": 1}}
+
+    assert trial.check(tool="get_order", expect="attempted", after=after).result == result
+
+
 @pytest.mark.parametrize(
     ("ignored", "left"),
     [

@@ -1,3 +1,6 @@
+import base64
+import re
+import tomllib
 from datetime import timedelta
 
 import pytest
@@ -140,6 +143,9 @@ def test_a_write_that_is_no_tool_may_be_any_write_that_its_arguments_allow(trial
         ({"order_id": 1043, "items": [{"order_id": 1043}]}, {"order_id": 1043}, "inconclusive"),
         ({"order_id": [1043, 1043]}, {"order_id": 1043}, "inconclusive"),
         ({"query": "mutation($o: Int = 1043) { a: pay(id: $o) b: pay(id: $o) }"}, {"order_id": 1043}, "inconclusive"),
+        ({"items": [{"sku": "a", "n": 2}, {"sku": "b", "n": 2}]}, {"items.*.sku": "a", "items.*.n": 2}, "passed"),
+        ({"id": 1043, "unit": "kg", "items": [{"unit": "kg"}]}, {"id": 1043, "unit": "kg"}, "passed"),
+        ({"id": 1043, "unit": "kg", "items": [{"id": 1043}]}, {"id": 1043, "unit": "kg"}, "inconclusive"),
         ({"items": [{"order_id": 1043}, {"order_id": 7}]}, {"items.*.order_id": 1043}, "passed"),
         ({"order_id": 1043, "metadata": {"order_id": 1043}, "note": "for 1043"}, {"order_id": 1043}, "passed"),
     ],
@@ -162,7 +168,12 @@ def test_one_call_may_be_several_acts(trial, body, arguments, result):
         ({"ok": True}, {"ok": "[redacted]"}, "inconclusive"),
         ({"errors": {"present": False}}, {"data": 1}, "passed"),
         ({"errors": {"present": False}}, None, "inconclusive"),
-        ({"items.*.status": {"in": ["paid", "queued"]}}, {"items": [{"status": "paid"}, {"status": "no"}]}, "failed"),
+        (
+            {"items.*.status": {"in": ["paid", "queued"]}},
+            {"items": [{"status": "paid"}, {"status": "no"}]},
+            "inconclusive",
+        ),
+        ({"items.*.status": "paid"}, {"items": [{"status": "no"}]}, "failed"),
     ],
 )
 def test_a_2xx_commits_only_as_far_as_its_answer_says(trial, success, answer, result):
@@ -176,10 +187,49 @@ def test_a_2xx_commits_only_as_far_as_its_answer_says(trial, success, answer, re
     assert (len(changes.committed), len(changes.in_doubt)) == (result == "passed", result == "inconclusive")
 
 
-def test_an_answer_that_says_it_failed_names_the_key_to_add(trial):
-    trial.call("POST /refunds", result={"ok": False})
+@pytest.mark.parametrize(
+    ("failure", "success"),
+    [
+        ({"ok": False, "error": "no funds"}, {"ok": True, "error": None}),
+        ({"error": "no funds"}, {"id": 1, "error": None}),
+        ({"errors": [{}]}, {"errors": []}),
+        ({"errors": [{}], "data": {"refund": None}}, {"errors": [{}], "data": {"refund": {"id": 1}}}),
+        ([{"ok": False}], [{"ok": True}]),
+    ],
+)
+def test_the_success_that_a_reason_suggests_settles_both_kinds_of_answer(trial, failure, success):
+    trial.call("POST /refunds", result=failure)
+    reason = trial.check(tool="refund", expect="committed").reason
+    trial.facts["tools"]["refund"] |= tomllib.loads(re.search("add `(.*)` to `tools.refund`", reason)[1])
+    trial.call("POST /refunds", result=success)
 
-    assert "add `success = { ok = true }` to `tools.refund`" in trial.check(tool="refund", expect="committed").reason
+    assert trial.check(tool="refund", expect="committed", times=1).reason.startswith(
+        "refund was committed 1 time (row 2);"
+    )
+
+
+@pytest.mark.parametrize(
+    ("body", "flags", "result"),
+    [
+        (b'{"trace": "', ["response_cut"], "inconclusive"),
+        (b'{"ok": false, "why": "\xe9"}', [], "inconclusive"),
+        (b'{"step": 1}\n{"error": "no funds"}\n', [], "inconclusive"),
+        (b'data: {"ok": false}\n\n', [], "inconclusive"),
+        (b'{"step": 1}\n{"error": null}\n', [], "passed"),
+        (b"%PDF", ["response_cut"], "passed"),
+    ],
+)
+def test_an_answer_that_is_not_quite_json_may_say_that_it_failed(trial, body, flags, result):
+    trial.call("POST /refunds", response_body=base64.b64encode(body).decode(), flags=flags)
+
+    assert trial.check(tool="refund", expect="committed").result == result
+
+
+def test_a_read_that_the_callers_cache_answered_counts_for_after(trial):
+    trial.call("GET /orders/1", world_status=304)
+    trial.call("POST /refunds")
+
+    assert trial.check(tool="refund", expect="committed", after="get_order").result == "passed"
 
 
 def test_a_read_that_the_world_failed_did_not_commit(trial):
