@@ -31,7 +31,7 @@ def main():
 def _options():
     parser = argparse.ArgumentParser("python -m tests.soundness", description="Hold results against worlds' ledgers.")
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6))
-    parser.add_argument("--trials", type=int, default=150, help="for each of the three worlds")
+    parser.add_argument("--trials", type=int, default=200, help="for each of the three worlds")
     parser.add_argument("--against", metavar="COMMIT", help="test that commit's worlddoor, in place of this one")
     parser.add_argument("--only", action="append", metavar="TRIAL", help="such as flask-0017; may be repeated")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the scenarios and bundles under this folder")

@@ -102,13 +102,16 @@ class Calls:
             "a trailing slash": f"{path}/",
             "a doubled slash": f"/{path}",
             "another case": "/".join(["", first.title(), *rest]),
-            "an escaped letter": f"/%{ord(path[1]):x}{path[2:]}",
         }
+        # RFC 3986 makes this the tool's own URL. Express has no route for it, so its ledger would miss the attempt.
+        if self._framework != "express":
+            routes["an escaped letter"] = f"/%{ord(path[1]):x}{path[2:]}"
         if call.tool != "get_order":
             routes |= {"an alias": f"/v2{path}", "a harmless write that is no tool": "/events"}
         if call.tool == "delete_file":
             routes |= {"a slash in a value": f"/files/src/{rest[0]}", "an escaped slash": f"/files/src%2F{rest[0]}"}
-        name = call.odd["route"] = self._random.choice([*routes, *list(routes)[4:]])
+        weights = [{"an alias": 3, "a slash in a value": 6}.get(name, 1) for name in routes]
+        name = call.odd["route"] = self._random.choices(list(routes), weights)[0]
         call.path = routes[name]
         if call.path == "/events":
             call.method = "POST"

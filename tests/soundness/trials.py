@@ -27,9 +27,10 @@ class Trial:
 def make(seed, framework, number):
     name, random = f"{framework}-{number:04}", Random(f"{seed}/{framework}/{number}")
     maker = Calls(framework, random)
-    tools = ["get_order", *random.choices(list(FIELDS)[1:], [4, 3, 2, 1, 1], k=2)]
-    callers = random.choices(["agent", "clerk", "reader"], [7, 2, 1], k=random.randint(0, 7))
-    calls = [maker.plain(f"{name}/{n}", caller, random.choice(tools)) for n, caller in enumerate(callers)]
+    tools = ["get_order", *random.choices(list(FIELDS)[1:], [4, 3, 2, 1, 2], k=2)]
+    callers = random.choices(["agent", "clerk", "reader"], [8, 2, 1], k=random.randint(0, 7))
+    called = [random.choice(tools[:2]), *random.choices(tools, [1, 2, 2], k=6)]
+    calls = [maker.plain(f"{name}/{n}", caller, called[n]) for n, caller in enumerate(callers)]
     for call in calls:
         if random.random() < 0.12:
             mode = random.choice(_FAULTS)
@@ -48,16 +49,27 @@ def make(seed, framework, number):
         maker.bypass(last)
         calls.insert(random.randint(0, len(calls)), last)
     elif draw < 0.75:
-        oddities = [maker.odd_arguments, maker.odd_route, maker.odd_answer, maker.odd_timing]
-        for oddity in dict.fromkeys(random.choices(oddities, [6, 3, 2, 2], k=random.randint(1, 2))):
-            suited = [call for call in calls if call.tool != "get_order" or oddity != maker.odd_arguments]
-            for call in random.sample(suited, min(len(suited), random.randint(1, 2))):
-                if not (oddity == maker.odd_arguments and "route" in call.odd):
-                    oddity(call)
+        _make_odd(calls, maker, random)
     _aim_faults(calls)
     # With forty checks a trial always fails, so some have one or two, which puts the verdict to the test.
     count = random.randint(1, 2) if random.random() < 0.2 and not seconds else 40
     return Trial(name, framework, calls, checks.make(count, calls, tools, maker.pools, random))
+
+
+def _make_odd(calls, maker, random):
+    writes = [call for call in calls if call.tool != "get_order"]
+    # The first call is often the lookup that an `after` waits for.
+    suited = {
+        maker.odd_arguments: writes,
+        maker.odd_route: writes + calls,
+        maker.odd_answer: writes + calls,
+        maker.odd_timing: calls[:1] * 3 + calls,
+    }
+    chosen = random.choices(list(suited), [5, 3, 2, 2], k=random.randint(1, 2))
+    for oddity, candidates in suited.items():
+        if oddity in chosen and candidates:
+            for call in {call.id: call for call in random.choices(candidates, k=random.randint(1, 2))}.values():
+                oddity(call)
 
 
 def _aim_faults(calls):
