@@ -55,7 +55,8 @@ def ordinary(field, text, framework, random):
 def unusual(field, text):
     """Other spellings, which some worlds read as this value and some do not."""
     if field == "order_id":
-        return [f"0{text}", f" {text}", f"+{text}", f"{text}.0"] if text.isdigit() else [text.lower(), f"{text} "]
+        own = [f"0{text}", f"+{text}", f"{text}.0"] if text.isdigit() else [text.lower()]
+        return [*own, f" {text}", f"#{text}", f"gid://shop/Order/{text}"]
     if field == "amount":
         return [f"+{text}", f"0{text}", Number(f"{float(text):e}")]
     if field == "gift":

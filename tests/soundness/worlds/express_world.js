@@ -35,7 +35,7 @@ const ANSWERS = {
 };
 const number = (value) => String(Number(value));
 const READERS = {
-  order_id: (value) => String(value).replace(/^[ +0]+| +$|\.0$/g, "").toUpperCase(),
+  order_id: (value) => String(value).replace(/^(.*\/|[ +0#]+)|\.0$/g, "").toUpperCase(),
   amount: number,
   quantity: number,
   gift: (value) => String(["true", "1", "yes", "on"].includes(String(value).toLowerCase())),
@@ -66,7 +66,7 @@ function items(given) {
 }
 
 function read(item) {
-  const given = { order_id: item.orderId, ...item };
+  const given = { order_id: item.orderId ?? item.order?.id, ...item };
   const found = Object.keys(READERS).map((name) => [name, name.split(".").reduce((part, key) => part?.[key], given)]);
   return Object.fromEntries(found.filter(([, value]) => value !== undefined).map(([name, value]) => [name, READERS[name](value)]));
 }

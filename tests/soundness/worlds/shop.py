@@ -77,7 +77,8 @@ class Shop:
         return status, {"X-Call": entry["call"]} | ({"Location": "/orders/1"} if status == 303 else {}), answer
 
     def _read(self, item):
-        flat = {"order_id": item["orderId"]} if "orderId" in item else {}
+        id = item.get("orderId", item.get("order", {}).get("id"))
+        flat = {} if id is None else {"order_id": id}
         for name, value in item.items():
             flat |= {f"{name}.{key}": part for key, part in value.items()} if type(value) is dict else {name: value}
         readers = {"order_id": self._id, "amount": _number, "quantity": _number, "gift": _flag, "start": _instant}
@@ -85,7 +86,7 @@ class Shop:
         return {name: read(flat[name]) for name, read in readers.items() if name in flat}
 
     def _id(self, value):
-        text = str(value) if self._exact_ids else re.sub(r"^[ +0]+| +$", "", str(value)).upper()
+        text = str(value) if self._exact_ids else re.sub(r"^(.*/|[ +0#]+)", "", str(value)).upper()
         return text.removesuffix(".0")
 
 
