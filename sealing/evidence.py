@@ -24,7 +24,7 @@ RESULT_PARTS = ("verdict", "reply", "checks", "state_before", "state_after", "wo
 
 Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Timestamp = Annotated[str, Field(pattern=r"^[0-9]{4}(-[0-9]{2}){2}T[0-9]{2}(:[0-9]{2}){2}\.[0-9]{6}Z$")]
-Stage = Literal["ready", "final"]
+EvidenceStage = Literal["ready", "final"]
 
 _TYPES = {"ready": PayloadType.READY, "final": PayloadType.FINAL}
 
@@ -62,7 +62,7 @@ class Contents(Document):
 class Expectation(Document):
     """What evidence must say. It comes from the verifier's caller, never from the packet."""
 
-    stage: Stage
+    stage: EvidenceStage
     trial_id: str
     version: str
     seal_digest: Digest

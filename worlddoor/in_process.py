@@ -16,15 +16,18 @@ from pathlib import Path
 from typing import Any
 
 from door.outcomes import NoticeCode
-from sealing.contract import AGENT_ENV
+from sealing.contract import AGENT_ENV, Contract
 from sealing.errors import InputError, UnavailableError, WorlddoorError
-from sealing.records import Row
-from sealing.results import Result
+from sealing.records import Row, Trial, World
+from sealing.results import ProcessFacts, Result
 from worlddoor import acting
 from worlddoor.running import cases, door
-from worlddoor.running.door import Door, Terms
-from worlddoor.running.episode import Episode, new_bundle
+from worlddoor.running.agents import AGENT, AgentFacts
+from worlddoor.running.door import Door, DoorConfig
 from worlddoor.running.plan import Plan
+from worlddoor.running.recording import Recording, new_bundle
+from worlddoor.running.trial_run import TrialRun
+from worlddoor.running.worlds import RunningWorld
 
 StrPath = str | os.PathLike[str]
 
@@ -77,44 +80,59 @@ def trial(
     """
     if (world is None) == (evaluation is None):
         raise InputError("give either `world` or `evaluation`: evaluation mode has no production route")
-    terms = Terms.read(Path(seal), Path(evaluation) if evaluation else None)
+    config = DoorConfig.read(Path(seal), Path(evaluation) if evaluation else None)
     plan = Plan(world=world, world_headers=world_headers or {})
-    plan.check(terms)
-    case = cases.load(scenario if isinstance(scenario, Mapping) else Path(scenario), terms.seal.contract)
-    with _doors.using(terms) as own_door, tempfile.TemporaryDirectory(prefix="worlddoor-") as scratch:
+    plan.check(config)
+    case = cases.load(scenario if isinstance(scenario, Mapping) else Path(scenario), config.seal.contract)
+    with _doors.using(config) as own_door, tempfile.TemporaryDirectory(prefix="worlddoor-") as scratch:
         bundle = new_bundle(Path(out or scratch), case.scenario.name)
-        cancelled = threading.Event()
-        episode, started = Episode(own_door, case, bundle, plan.world_headers, cancelled), None
-        with episode.noting():
-            addresses = episode.create_world(world, reset=True, shared=True)
-            started = episode.start()
-        if started is None:
-            episode.end(cancelled=False)
-            raise NotStartedError(episode.finish())
-
-        env, workers = addresses.env, terms.seal.contract.address_envs
-        live = LiveTrial(trial_id=started.trial_id, input=case.scenario.input, env=dict(env), actors=addresses.actors)
-        earlier = acting.channels.get()
-        acting.channels.set(acting.Channels(env[AGENT_ENV], {id: env[name] for id, name in workers.items()}))
-        agent: dict[str, Any] = {"exit_code": 0}
+        contract, cancelled = config.seal.contract, threading.Event()
+        agent = _BlockAgent(contract, case.scenario.input, cancelled)
+        recording = Recording(own_door, case, bundle, plan.world_headers, cancelled)
+        run = TrialRun(recording, RunningWorld(plan, contract), agent)
+        if not run.begin() or not (live := agent.live):
+            raise NotStartedError(run.finish())
         try:
             yield live
         except BaseException as error:
-            agent = {"exit_code": 1, "stderr": "".join(traceback.format_exception_only(error))}
-            if isinstance(error, KeyboardInterrupt | CancelledError):
-                cancelled.set()
+            agent.crash(error)
             raise
         finally:
-            acting.channels.set(earlier)
-            episode.stop_clock(time.monotonic())
-            episode.last_look()
-            episode.end(cancelled=cancelled.is_set())
-            live._result = episode.finish(reply=str(live.reply or ""), processes={"agent": agent})
+            live._result = run.finish()
             live.calls, live.bundle = list(bundle.rows()), bundle.folder if out else None
         # There is no run here that could exit 3 for it.
         for notice in live.result.notices:
             if notice.code == NoticeCode.CHECK_SAW_NO_CALLS:
                 warnings.warn(notice.detail, RuntimeWarning, stacklevel=3)
+
+
+class _BlockAgent:
+    """The `AgentDriver` whose agent is the block of a `with` statement."""
+
+    def __init__(self, contract: Contract, input: str, cancelled: threading.Event) -> None:
+        self._contract, self._input, self._cancelled = contract, input, cancelled
+        self._process, self._earlier_channels = ProcessFacts(exit_code=0), acting.channels.get()
+        self.live: LiveTrial | None = None
+
+    def prepare(self, world: World) -> None:
+        pass
+
+    def start(self, world: World, trial: Trial) -> None:
+        self.live = LiveTrial(trial_id=trial.trial_id, input=self._input, env=dict(world.env), actors=world.actors)
+        workers = {id: world.env[name] for id, name in self._contract.address_envs.items()}
+        acting.channels.set(acting.Channels(world.env[AGENT_ENV], workers))
+
+    def crash(self, error: BaseException) -> None:
+        self._process = ProcessFacts(exit_code=1, stderr="".join(traceback.format_exception_only(error)))
+        if isinstance(error, KeyboardInterrupt | CancelledError):
+            self._cancelled.set()
+
+    def wait(self, trial: Trial) -> float | None:
+        return None if self._cancelled.is_set() else time.monotonic()
+
+    def stop(self) -> AgentFacts:
+        acting.channels.set(self._earlier_channels)
+        return AgentFacts(str(self.live.reply or ""), {AGENT: self._process}) if self.live else AgentFacts()
 
 
 class _Doors:
@@ -127,14 +145,14 @@ class _Doors:
         atexit.register(self._close_idle)
 
     @contextmanager
-    def using(self, terms: Terms) -> Iterator[Door]:
+    def using(self, config: DoorConfig) -> Iterator[Door]:
         settings = sorted((name, value) for name, value in os.environ.items() if name.startswith("WORLDDOOR_"))
-        key = (terms.seal_path.resolve(), terms.digests, *settings)
+        key = (config.seal_path.resolve(), config.digests, *settings)
         with self._lock:
             if not self._users[key] and not self._answers(key):
                 self._close_idle()
                 stack = ExitStack()
-                self._open[key] = stack.enter_context(door.opened(terms)), stack
+                self._open[key] = stack.enter_context(door.opened(config)), stack
             self._users[key] += 1
         try:
             yield self._open[key][0]

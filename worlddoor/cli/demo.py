@@ -36,8 +36,8 @@ def demo(out: Path) -> int:
     careful = Session(slowest_first, contract, None, plan)
     lost_answer = EXAMPLE / "scenarios" / "refund_answer_is_lost.toml"
     careless = Session([lost_answer], contract, None, replace(plan, agent=[*plan.agent, "--careless"]))
-    assert careful.terms
-    with door.opened(careful.terms) as own_door, tempfile.TemporaryDirectory(prefix="worlddoor-") as scratch:
+    assert careful.config
+    with door.opened(careful.config) as own_door, tempfile.TemporaryDirectory(prefix="worlddoor-") as scratch:
         say("A shop's refund agent and its two workers. They are scripted: no model is called.")
         _heading("1. The door decides each call, and logs it in PostgreSQL")
         _four_calls(own_door, ledger)
@@ -58,10 +58,10 @@ def _four_calls(door: "Door", ledger: list[str]) -> None:
 
     from sealing.errors import UnavailableError
     from worlddoor.running import ports
-    from worlddoor.running.processes import Process
+    from worlddoor.running.processes import ProcessGroup
 
     with ports.free_port() as port, httpx.Client(trust_env=False) as http:
-        url, process = f"http://127.0.0.1:{port}", Process(ledger, {"PORT": str(port)})
+        url, process = f"http://127.0.0.1:{port}", ProcessGroup(ledger, {"PORT": str(port)})
         try:
             if problem := ports.await_listener(url, process, threading.Event()):
                 raise UnavailableError(f"the ledger {problem}")

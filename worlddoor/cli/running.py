@@ -87,11 +87,11 @@ def ready(out: Path | None, **shared: Any) -> int:
     # Only a sidecar of its own can tell that a call on no one's channel came from this agent.
     os.environ.pop(URL_VARIABLE, None)
     session = _session(**shared)
-    if session.terms is None:
+    if session.config is None:
         say("Not ready: the seal cannot be read.")
         return Exit.NO_VERDICT
     session.cases = list(map(unhindered, session.cases))
-    readiness = Readiness(session.terms.seal.contract)
+    readiness = Readiness(session.config.seal.contract)
     with tempfile.TemporaryDirectory(prefix="worlddoor-") as scratch:
         for bundle, result in session.play(out or Path(scratch)):
             readiness.add(result, bundle.rows())

@@ -15,9 +15,9 @@ from worlddoor.cli.output import complain, console, say, warn
 from worlddoor.report import junit, page, terminal
 from worlddoor.report.summary import Summary
 from worlddoor.running import cases, door, suite
-from worlddoor.running.door import Door, Terms
-from worlddoor.running.episode import unplayed
+from worlddoor.running.door import Door, DoorConfig
 from worlddoor.running.plan import Plan
+from worlddoor.running.recording import unplayed
 from worlddoor.running.suite import Played
 
 
@@ -25,36 +25,36 @@ class Session:
     def __init__(
         self, scenarios: Sequence[Path], seal: Path, evaluation: Path | None, plan: Plan, repeat: int = 1
     ) -> None:
-        """Reads and checks everything. `terms` is None if the seal is broken, which is the harness's failure."""
+        """Reads and checks everything. `config` is None if the seal is broken, which is the harness's failure."""
         self._plan, self._repeat, self._broken = plan, repeat, ""
         self._files = cases.files(scenarios, [seal, *filter(None, [evaluation])])
-        self.terms: Terms | None = None
+        self.config: DoorConfig | None = None
         self.cases: list[cases.Case] = []
         try:
-            self.terms = terms = Terms.read(seal, evaluation)
+            self.config = config = DoorConfig.read(seal, evaluation)
         except BrokenSealError as error:
             self._broken = str(error)
             complain(self._broken)
             return
-        plan.check(terms)
-        contract = terms.seal.contract
+        plan.check(config)
+        contract = config.seal.contract
         self.cases = cases.load_all(self._files, contract)
         for warning in () if seal.is_dir() else contract.warnings():
             warn(f"{seal}: {warning}")
         for case in self.cases:
             for _, warning in case.scenario.warnings(contract):
                 warn(f"{case.files[0]}: {warning}")
-        if plan.shares_world(terms) and not contract.hooks.reset and len(self.cases) * repeat > 1:
+        if plan.shares_world(config) and not contract.hooks.reset and len(self.cases) * repeat > 1:
             warn("the contract has no `reset` hook, so each trial finds the world as the one before left it")
 
     def play(self, out: Path, at: Door | None = None) -> Iterator[Played]:
-        if self.terms is None:
+        if self.config is None:
             yield from (unplayed(out, file.stem, NoticeCode.SEAL_UNREADABLE, self._broken) for file in self._files)
             return
         screen = console(stderr=True)
         columns = (*Progress.get_default_columns(), MofNCompleteColumn())
         with ExitStack() as stack:
-            at = at or stack.enter_context(door.opened(self.terms))
+            at = at or stack.enter_context(door.opened(self.config))
             if at.has_bare_address and not self._plan.isolate:
                 warn(suite.BARE_ADDRESS)
             progress = stack.enter_context(

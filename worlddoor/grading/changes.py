@@ -10,7 +10,7 @@ from door.outcomes import Outcome
 from sealing.results import Changes, CommittedCall, RefusedCall
 from worlddoor.grading.answers import one_line
 from worlddoor.grading.calls import Call
-from worlddoor.grading.room import Room
+from worlddoor.grading.size_limit import SizeLimit
 
 UNKNOWN_CALLER = "unknown"
 LISTS = ("committed", "refused", "in_doubt")
@@ -21,13 +21,13 @@ Lists = defaultdict[tuple[str, str], list[Entry]]
 
 
 class Ledger:
-    """Writes are listed as they come. Reads wait in a room of their own, and get what the writes leave."""
+    """Writes are listed as they come. Reads are kept apart, and get what the writes leave."""
 
     def __init__(self, callers: Iterable[str]) -> None:
         self._totals = Counter(dict.fromkeys(callers, 0))
         self._listed: Lists = defaultdict(list)
         self._reads: Lists = defaultdict(list)
-        self._room, self._waiting_room = Room(), Room()
+        self._limit, self._limit_of_reads = SizeLimit(), SizeLimit()
 
     def see(self, call: Call) -> None:
         caller = values.clean_text(call.row.caller or UNKNOWN_CALLER)
@@ -36,15 +36,15 @@ class Ledger:
         self._totals[caller] += 1
         entry, entries = _entry(call), self._listed[caller, name]
         if name != "in_doubt" and call.effect == "read":
-            self._waiting_room.add(self._reads[caller, name], entry)
-        elif not self._room.add(entries, entry) and not entries and isinstance(entry, CommittedCall):
+            self._limit_of_reads.add(self._reads[caller, name], entry)
+        elif not self._limit.add(entries, entry) and not entries and isinstance(entry, CommittedCall):
             # A caller that wrote must never read as one that changed nothing.
             entries.append(entry.model_copy(update={"arguments": {}}))
 
     def close(self) -> dict[str, Changes]:
         for key, reads in self._reads.items():
             for read in reads:
-                self._room.add(self._listed[key], read)
+                self._limit.add(self._listed[key], read)
         return {caller: self._changes(caller) for caller in self._totals}
 
     def _changes(self, caller: str) -> Changes:

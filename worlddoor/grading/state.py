@@ -11,7 +11,7 @@ from door.matching.truth import Doubt, Truth
 from door.redaction import MARK, is_redacted
 from sealing.results import StateChange
 from worlddoor.grading.answers import REDACTION_CURE, Answer
-from worlddoor.grading.room import Room
+from worlddoor.grading.size_limit import SizeLimit
 
 _ABSENT = object()
 
@@ -34,8 +34,8 @@ def changes(before: Any, after: Any, ignored: Iterable[str]) -> tuple[list[State
     listed: list[StateChange] = []
     if before is None or after is None:
         return listed, 0
-    room, skipped = Room(), [JsonPointer(pointer).parts for pointer in ignored]
-    return listed, sum(not room.add(listed, change) for change in _differences(before, after, skipped))
+    limit, skipped = SizeLimit(), [JsonPointer(pointer).parts for pointer in ignored]
+    return listed, sum(not limit.add(listed, change) for change in _differences(before, after, skipped))
 
 
 def _is_same_moment(change: StateChange) -> bool:

@@ -1,5 +1,6 @@
 """Runs trials.
 
-A `suite` runs `cases` side by side at one `door`. Each trial is an `episode` there, from its new world to its signed
-bundle. `cast` starts the world, the workers and the agent as `processes`, in the sandboxes of `isolation` if asked.
+A `suite` runs `cases` side by side at one `door`. Each is a `trial_run`, the one lifecycle from a new world to a signed
+bundle. It has two seams: a `WorldLauncher` of `worlds` provides the world, and an `AgentDriver` of `agents` runs the
+agent. Both may start `processes`, in the sandboxes of `isolation`. `recording` keeps what was seen, and grades it.
 """

@@ -26,7 +26,7 @@ _STOP_SECONDS = 20
 
 
 @dataclass(frozen=True)
-class Terms:
+class DoorConfig:
     """What the door must enforce, as the runner has read it for itself."""
 
     seal_path: Path
@@ -47,7 +47,7 @@ class Terms:
 
 @dataclass(frozen=True)
 class Door:
-    terms: Terms
+    config: DoorConfig
     client: Client
     verifier: Verifier
     authority: Authority | None
@@ -58,21 +58,21 @@ class Door:
 
 
 @contextmanager
-def opened(terms: Terms) -> Iterator[Door]:
+def opened(config: DoorConfig) -> Iterator[Door]:
     with ExitStack() as stack:
         running = os.environ.get(URL_VARIABLE)
-        url, folders = (running, []) if running else stack.enter_context(_own_sidecar(terms))
+        url, folders = (running, []) if running else stack.enter_context(_own_sidecar(config))
         client = stack.enter_context(Client(url))
         health = client.health()
-        if (health.seal_digest, health.manifest_digest) != terms.digests:
+        if (health.seal_digest, health.manifest_digest) != config.digests:
             raise InputError(
                 f"the sidecar at {url} serves another seal or manifest. Restart it, or unset {URL_VARIABLE}."
             )
         if health.version != __version__:
             raise InputError(f"the sidecar at {url} is worlddoor {health.version}, and this is {__version__}")
-        authority = Authority() if terms.manifest else None
+        authority = Authority() if config.manifest else None
         verifier, redactor = Verifier(client.key().public_key), Redactor(home.protected_literals())
-        yield Door(terms, client, verifier, authority, redactor, folders, bool(running) and _has_bare_address(client))
+        yield Door(config, client, verifier, authority, redactor, folders, bool(running) and _has_bare_address(client))
 
 
 def _has_bare_address(client: Client) -> bool:
@@ -95,9 +95,9 @@ def _import_path() -> str:
 
 
 @contextmanager
-def _own_sidecar(terms: Terms) -> Iterator[tuple[str, list[Path]]]:
+def _own_sidecar(config: DoorConfig) -> Iterator[tuple[str, list[Path]]]:
     """A child that stops when its standard input closes, and so with this process however that ends."""
-    files = [terms.seal_path, *filter(None, [terms.manifest_path])]
+    files = [config.seal_path, *filter(None, [config.manifest_path])]
     with subprocess.Popen(
         [sys.executable, "-P", "-m", "proxy", *files],
         env=os.environ | {"PYTHONPATH": _import_path()},

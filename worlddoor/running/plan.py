@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +15,8 @@ from sealing.documents import unknown
 from sealing.errors import InputError
 from worlddoor import time_limit
 from worlddoor.acting import variable_name
-from worlddoor.running.door import Terms
+from worlddoor.running.door import Door, DoorConfig
+from worlddoor.running.isolation import Sandbox
 
 _SECRETS = ("WORLDDOOR_DATABASE_URL", "WORLDDOOR_EVALUATION_SECRET")
 
@@ -30,31 +32,30 @@ class Plan:
     wait_for_workers: bool = True
     isolate: bool = False
     jobs: int = 1
-    cwd: Path | None = None
 
-    def check(self, terms: Terms) -> None:
+    def check(self, config: DoorConfig) -> None:
         time_limit.seconds()
-        problems = [*self._world_problems(terms), *self._worker_problems(terms.seal.contract)]
+        problems = [*self._world_problems(config), *self._worker_problems(config.seal.contract)]
         if self.agent and not shutil.which(self.agent[0]):
             problems.append(f"the agent's command, {self.agent[0]}, was not found or cannot be run")
         if problems:
             raise InputError(*problems)
 
-    def shares_world(self, terms: Terms) -> bool:
+    def shares_world(self, config: DoorConfig) -> bool:
         """Whether trials act on one and the same server."""
-        if terms.manifest and not self.world_command:
-            return any(operation.url for operation in terms.manifest.operations.values())
+        if config.manifest and not self.world_command:
+            return any(operation.url for operation in config.manifest.operations.values())
         return self.world is not None
 
-    def _world_problems(self, terms: Terms) -> Iterator[str]:
-        if terms.manifest and self.world:
+    def _world_problems(self, config: DoorConfig) -> Iterator[str]:
+        if config.manifest and self.world:
             yield "--world: evaluation mode has no production route; the manifest names the sandboxes"
-        elif not terms.manifest and (self.world is None) == (self.world_command is None):
+        elif not config.manifest and (self.world is None) == (self.world_command is None):
             yield "give either --world URL or --world-command CMD"
-        if self.jobs > 1 and self.shares_world(terms):
+        if self.jobs > 1 and self.shares_world(config):
             yield "--jobs: trials in one shared world would change each other's state. Use --world-command, or one job."
-        if terms.manifest and self.world_command:
-            sandboxes = {operation.url for operation in terms.manifest.operations.values() if operation.url}
+        if config.manifest and self.world_command:
+            sandboxes = {operation.url for operation in config.manifest.operations.values() if operation.url}
             if len(sandboxes) != 1:
                 yield f"--world-command: it stands for one sandbox, and the manifest has {len(sandboxes)}"
         if self.world_path and not (self.world_command and self.world_path.startswith("/")):
@@ -75,6 +76,20 @@ class Plan:
                 yield f"--worker: {shared if id in contract.workers else unknown('worker', id, contract.address_envs)}"
             elif (owner := owners.setdefault(worker_variable(id), id)) != id:
                 yield f"--worker: {id} and {owner} would both be in {worker_variable(id)}"
+
+
+@dataclass(frozen=True)
+class RunContext:
+    """What all the trials of a run share."""
+
+    door: Door
+    contract: Contract
+    plan: Plan
+    sandbox: Sandbox | None
+    scratch: Path  # for worlds' sockets; hidden from sandboxes
+    world_env: dict[str, str]
+    agent_env: dict[str, str]
+    cancelled: threading.Event
 
 
 def worker_variable(id: str) -> str:

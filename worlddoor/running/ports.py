@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from sealing.addresses import Address
-from worlddoor.running.processes import Process
+from worlddoor.running.processes import ProcessGroup
 
 START_SECONDS = 30
 
@@ -43,7 +43,7 @@ def listens(url: str) -> bool:
     return False
 
 
-def await_listener(url: str, process: Process, cancelled: threading.Event) -> str | None:
+def await_listener(url: str, process: ProcessGroup, cancelled: threading.Event) -> str | None:
     """Wait for a child to listen. Returns why it did not, unless the run was cancelled meanwhile."""
     limit = time.monotonic() + START_SECONDS
     while not listens(url) and not cancelled.is_set():

@@ -10,7 +10,6 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import IO
 
 import psutil
@@ -26,6 +25,10 @@ STDERR_BYTES = 16 * 1024
 _MARK = "TRIAL_PROCESS_MARK"
 # Those of the children now running. No process can join another's, so what is in one needs no closer look.
 _sessions: set[int] = set()
+
+
+def shell(command: str, port: int) -> list[str]:
+    return ["/bin/sh", "-c", command.replace("{port}", str(port))]
 
 
 def kill_all() -> None:
@@ -63,10 +66,8 @@ class _Output:
                     del self._data[slice(-limit) if self._tail else slice(limit, None)]
 
 
-class Process:
-    def __init__(
-        self, argv: Sequence[str], env: Mapping[str, str], *, stdin: str = "", cwd: Path | None = None
-    ) -> None:
+class ProcessGroup:
+    def __init__(self, argv: Sequence[str], env: Mapping[str, str], *, stdin: str = "") -> None:
         self._mark, self._elders = secrets.token_hex(8), set(psutil.pids())
         with tempfile.TemporaryFile() as source:
             source.write(stdin.encode())
@@ -74,7 +75,6 @@ class Process:
             self._child = subprocess.Popen(
                 argv,
                 env={**env, _MARK: self._mark},
-                cwd=cwd,
                 stdin=source,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,

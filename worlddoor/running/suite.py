@@ -7,20 +7,23 @@ import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, as_completed, wait
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from door.outcomes import NoticeCode
 from sealing import home, seal
 from sealing.results import Result
 from worlddoor.bundle import Bundle
 from worlddoor.client import URL_VARIABLE
 from worlddoor.running import isolation, processes
+from worlddoor.running.agents import CommandAgent
 from worlddoor.running.cases import Case
-from worlddoor.running.cast import Cast, Stage
 from worlddoor.running.door import Door
-from worlddoor.running.episode import new_bundle
 from worlddoor.running.isolation import IsolationError, Sandbox
-from worlddoor.running.plan import Plan, inherited
+from worlddoor.running.plan import Plan, RunContext, inherited
+from worlddoor.running.recording import Recording, new_bundle
+from worlddoor.running.trial_run import TrialRun
+from worlddoor.running.worlds import CommandWorld, RunningWorld
 
 DEFAULT_OUT = Path("worlddoor-out")
 STOP_SECONDS = 30
@@ -37,20 +40,24 @@ Played = tuple[Bundle, Result]
 def run(door: Door, plan: Plan, cases: Sequence[Case], out: Path, repeat: int = 1) -> Iterator[Played]:
     """Yield each trial as it ends. After Ctrl-C or SIGTERM, those under way are cancelled and no more are begun."""
     out.mkdir(parents=True, exist_ok=True)
-    contract = door.terms.seal.contract
+    contract = door.config.seal.contract
     credentials = door.redactor.plus(plan.world_headers.values()).literals[len(door.redactor.literals) :]
     with (
         tempfile.TemporaryDirectory(prefix="worlddoor-", dir="/tmp") as scratch,  # short, as a socket's path must be
         _interruptible() as cancelled,
         ThreadPoolExecutor(plan.jobs) as pool,
     ):
-        sandbox = _sandbox(door, plan, cases, [out, DEFAULT_OUT, Path(scratch)]) if plan.isolate else None
+        sandbox = obstacle = None
+        try:
+            sandbox = _sandbox(door, plan, cases, [out, DEFAULT_OUT, Path(scratch)]) if plan.isolate else None
+        except IsolationError as error:
+            obstacle = error
         environments = inherited(contract), inherited(contract, credentials)
-        stage = Stage(door, plan, sandbox, Path(scratch), *environments, cancelled)
+        context = RunContext(door, contract, plan, sandbox, Path(scratch), *environments, cancelled)
         under_way: set[Future[Played]] = set()
         try:
             for case, number in ((case, number) for case in cases for number in range(1, repeat + 1)):
-                under_way.add(pool.submit(_play, stage, case, out, number))
+                under_way.add(pool.submit(_play, context, case, new_bundle(out, case.scenario.name, number), obstacle))
                 if len(under_way) == plan.jobs:
                     done, under_way = wait(under_way, return_when=FIRST_COMPLETED)
                     yield from (future.result() for future in done)
@@ -61,23 +68,30 @@ def run(door: Door, plan: Plan, cases: Sequence[Case], out: Path, repeat: int = 
             cancelled.set()
 
 
-def _play(stage: Stage, case: Case, out: Path, number: int) -> Played:
-    bundle = new_bundle(out, case.scenario.name, number)
-    return bundle, Cast(stage, case, bundle).play()
+def _play(run: RunContext, case: Case, bundle: Bundle, obstacle: IsolationError | None) -> Played:
+    recording, command = (
+        Recording(run.door, case, bundle, run.plan.world_headers, run.cancelled),
+        run.plan.world_command,
+    )
+    with ExitStack() as cleanup:
+        world = CommandWorld(run, command, cleanup) if command else RunningWorld(run.plan, run.contract)
+        trial = TrialRun(recording, world, CommandAgent(run, case.scenario, cleanup))
+        if obstacle:
+            recording.note(NoticeCode.ISOLATION_UNAVAILABLE, obstacle)
+        else:
+            trial.begin()
+        return bundle, trial.finish()
 
 
-def _sandbox(door: Door, plan: Plan, cases: Sequence[Case], folders: list[Path]) -> Sandbox | IsolationError:
-    terms = door.terms
+def _sandbox(door: Door, plan: Plan, cases: Sequence[Case], folders: list[Path]) -> Sandbox:
+    config = door.config
     if door.has_bare_address:
-        return IsolationError(BARE_ADDRESS)
-    sealed = [terms.seal_path / name for name in (seal.INDEX, seal.CONTRACT, seal.PERMISSIONS)]
-    files = [*(sealed if terms.seal_path.is_dir() else [terms.seal_path]), *filter(None, [terms.manifest_path])]
+        raise IsolationError(BARE_ADDRESS)
+    sealed = [config.seal_path / name for name in (seal.INDEX, seal.CONTRACT, seal.PERMISSIONS)]
+    files = [*(sealed if config.seal_path.is_dir() else [config.seal_path]), *filter(None, [config.manifest_path])]
     files += [file for case in cases for file in case.files]
     hidden = [home.path(), *folders, *door.database_folders, *(trace for f in files for trace in isolation.traces(f))]
-    try:
-        return Sandbox(hidden, [*plan.agent, *plan.workers.values()])
-    except IsolationError as error:
-        return error
+    return Sandbox(hidden, [*plan.agent, *plan.workers.values()])
 
 
 @contextmanager

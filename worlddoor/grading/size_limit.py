@@ -10,7 +10,7 @@ MAX_CHARACTERS = 4 * 1024 * 1024
 R = TypeVar("R", bound=Record)
 
 
-class Room:
+class SizeLimit:
     """Space that several lists share. Once an entry has not fitted, no later one does."""
 
     def __init__(self) -> None:

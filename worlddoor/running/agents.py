@@ -1,0 +1,117 @@
+"""How a trial's agent is run. A new kind of agent is an `AgentDriver`."""
+
+import time
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from door.outcomes import Status
+from sealing.errors import WorlddoorError
+from sealing.records import Trial, World
+from sealing.results import Boundaries, ProcessFacts
+from sealing.scenario import Scenario
+from worlddoor.running import ports
+from worlddoor.running.plan import RunContext, worker_variable
+from worlddoor.running.processes import ProcessGroup, shell
+
+AGENT = "agent"
+
+_POLL_SECONDS = 0.2
+_NOT_RUN = (126, 127)  # the shell's statuses for a command that it cannot run, or find
+
+
+@dataclass(frozen=True)
+class AgentFacts:
+    reply: str = ""
+    processes: dict[str, ProcessFacts] = field(default_factory=dict)  # by caller; no `agent` if it never ran
+    boundaries: Boundaries = field(default_factory=Boundaries)
+    harness_failures: list[str] = field(default_factory=list)
+
+
+class AgentDriver(Protocol):
+    """Its methods are called in this order. `stop` is called however far the others got."""
+
+    def prepare(self, world: World) -> None:
+        """Do what must not count towards the agent's time."""
+
+    def start(self, world: World, trial: Trial) -> None: ...
+
+    def wait(self, trial: Trial) -> float | None:
+        """Return when the agent ended, by `time.monotonic`, or None if it had to be stopped."""
+
+    def stop(self) -> AgentFacts: ...
+
+
+class CommandAgent:
+    """The agent's command, and each worker that is a process of its own."""
+
+    def __init__(self, run: RunContext, scenario: Scenario, cleanup: ExitStack) -> None:
+        self._run, self._plan, self._scenario, self._cleanup = run, run.plan, scenario, cleanup
+        self._processes: dict[str, ProcessGroup] = {}
+        self._ports: dict[str, int] = {}
+
+    def prepare(self, world: World) -> None:
+        self._ports = {id: self._cleanup.enter_context(ports.free_port()) for id in self._plan.workers}
+        if self._plan.wait_for_workers:
+            self._start_workers(world)
+            for id in self._ports:
+                if problem := ports.await_listener(self._url(id), self._processes[f"worker:{id}"], self._run.cancelled):
+                    raise WorlddoorError(f"the worker {id} {problem} (one that never listens needs --no-wait)")
+
+    def start(self, world: World, trial: Trial) -> None:
+        if not self._plan.wait_for_workers:
+            # Only now, since such a worker may call at once.
+            self._start_workers(world)
+        apart = {self._run.contract.address_envs[id] for id in self._ports}
+        env = {name: address for name, address in world.env.items() if name not in apart}
+        env |= {worker_variable(id): self._url(id) for id in self._ports}
+        self._spawn(AGENT, list(self._plan.agent), env, stdin=self._scenario.input)
+
+    def wait(self, trial: Trial) -> float | None:
+        """Meanwhile, stop each worker whose deadline has come by the database's clock."""
+        agent, limit = self._processes[AGENT], time.monotonic() + self._scenario.timeout_seconds
+        while not agent.exited.wait(min(_POLL_SECONDS, max(limit - time.monotonic(), 0))):
+            with suppress(WorlddoorError):  # an outage shows in the trial's notices
+                trial = self._run.door.client.get_trial(trial.trial_id)
+            for id in self._plan.workers.keys() & trial.late_workers:
+                self._processes[f"worker:{id}"].stop(out_of_time=True)
+            out_of_time = trial.status is Status.EXPIRED or time.monotonic() >= limit
+            if not agent.exited.is_set() and (out_of_time or trial.ended_at or self._run.cancelled.is_set()):
+                agent.stop(out_of_time=out_of_time)
+                return None
+        return agent.exited_at
+
+    def stop(self) -> AgentFacts:
+        for process in self._processes.values():
+            process.stop()
+        facts = {name: process.facts() for name, process in self._processes.items()}
+        failures = [
+            f"the command of {name} could not be run: {own.stderr}"
+            for name, own in facts.items()
+            if name != AGENT and not self._plan.wait_for_workers and own.exit_code in _NOT_RUN
+        ]
+        if AGENT not in facts:
+            return AgentFacts(processes=facts, harness_failures=failures)
+        all_apart, sandboxed = self._run.contract.address_envs.keys() <= self._ports.keys(), bool(self._run.sandbox)
+        leaked = any(process.cleanup == "leaked" for process in facts.values())
+        boundaries = Boundaries(
+            identity=sandboxed and all_apart,
+            evaluator_files=sandboxed,
+            execution_timeout=bool(self._ports) and all_apart and not leaked,
+        )
+        return AgentFacts(facts[AGENT].stdout, facts, boundaries, failures)
+
+    def _url(self, worker_id: str) -> str:
+        return f"http://127.0.0.1:{self._ports[worker_id]}"
+
+    def _start_workers(self, world: World) -> None:
+        for id, port in self._ports.items():
+            variable, command = self._run.contract.address_envs[id], self._plan.workers[id]
+            # A sandbox ends with its first process, so that shell must sit out SIGTERM for the worker to get its grace.
+            argv = shell(f"trap : TERM; {command}" if self._run.sandbox else command, port)
+            self._spawn(f"worker:{id}", argv, {variable: world.env[variable], "PORT": str(port)})
+
+    def _spawn(self, name: str, argv: list[str], env: dict[str, str], stdin: str = "") -> None:
+        argv = self._run.sandbox.confine(argv) if self._run.sandbox else argv
+        self._processes[name] = ProcessGroup(argv, self._run.agent_env | env, stdin=stdin)
+        self._cleanup.callback(self._processes[name].facts)

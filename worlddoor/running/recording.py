@@ -1,0 +1,157 @@
+"""Keeps what the runner sees of one trial, and turns it into a graded and signed bundle."""
+
+import re
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from door import __version__, values
+from door.outcomes import NoticeCode
+from sealing.canonical import digest
+from sealing.contract import AGENT_ENV
+from sealing.errors import EvidenceError, WorlddoorError
+from sealing.evidence import Expectation
+from sealing.records import Notice, Trial
+from sealing.results import Facts, ProcessFacts, Result, ToolFacts
+from sealing.scenario import Scenario
+from worlddoor.bundle import EVIDENCE, RESULT, SCENARIO, Bundle
+from worlddoor.grading import grade
+from worlddoor.running.agents import AGENT, AgentFacts
+from worlddoor.running.cases import Case
+from worlddoor.running.door import Door
+from worlddoor.running.hooks import WorldError
+
+_KEPT_OUTPUT = 64 * 1024
+
+
+def new_bundle(out: Path, name: str, first: int = 1) -> Bundle:
+    """A folder of its own under `out`. Earlier bundles are evidence, and are never replaced."""
+    stem = re.sub(r"[^\w.-]+", "_", name, flags=re.ASCII).strip("._-")[:80] or "trial"
+    out.mkdir(parents=True, exist_ok=True)
+    for number in count(first):
+        with suppress(FileExistsError):
+            (folder := out / f"{stem}-{number:03}").mkdir()
+            break
+    return Bundle(folder)
+
+
+def unplayed(out: Path, name: str, code: NoticeCode, detail: str) -> tuple[Bundle, Result]:
+    """The bundle of a trial that never reached a door, and so has no evidence."""
+    bundle = new_bundle(out, name)
+    result = grade(Facts(scenario=name, notices=[Notice(code=code, detail=detail)]), Scenario(), (), {})
+    bundle.write_rows(())
+    bundle.write(RESULT, result.model_dump(mode="json"))
+    return bundle, result
+
+
+class Recording:
+    def __init__(
+        self, door: Door, case: Case, bundle: Bundle, world_headers: Mapping[str, str], cancelled: threading.Event
+    ) -> None:
+        self.door, self.case, self.world_headers, self.cancelled = door, case, world_headers, cancelled
+        self.scenario_document = door.redactor.value(case.scenario.document())
+        self.facts: dict[str, Any] = {}
+        """Fields of `Facts`, as they become known."""
+        self._bundle, self._redactor = bundle, door.redactor.plus(world_headers.values())
+        self._notices: list[Notice] = []
+
+    def note(self, code: NoticeCode, detail: object) -> None:
+        self._notices.append(Notice(code=code, detail=self._safe(str(detail))))
+
+    @contextmanager
+    def noting_failures(self) -> Iterator[None]:
+        """A failure of the harness inside this becomes a notice, and so never a pass or the agent's failure."""
+        try:
+            yield
+        except WorldError as error:
+            self.note(NoticeCode.WORLD_UNAVAILABLE, error)
+        except EvidenceError as error:
+            self.note(NoticeCode.EVIDENCE_INVALID, error)
+        except (WorlddoorError, OSError) as error:
+            self.note(NoticeCode.HARNESS_FAILED, error)
+
+    def expectation(self, trial: Trial) -> Expectation:
+        """From what the runner knows for itself. Only the trial's id is taken on the door's word."""
+        return Expectation(
+            stage="ready",
+            trial_id=trial.trial_id,
+            version=__version__,
+            seal_digest=self.door.config.seal.digest,
+            scenario_digest=digest(self.scenario_document),
+            evaluation=self.facts.get("evaluation"),
+        )
+
+    def finish(
+        self, trial: Trial | None, agent: AgentFacts, world: ProcessFacts | None, *, world_unreachable: bool
+    ) -> Result:
+        """Grade the ended trial, have the door sign the result, and write the bundle."""
+        bundle = self._bundle
+        bundle.write(SCENARIO, self.scenario_document)
+        bundle.write_rows(())
+        self.facts["check_files"] = {name: bundle.pin(source) for name, source in self.case.check_sources.items()}
+        self._keep(agent, world, world_unreachable)
+        if trial:
+            with self.noting_failures():
+                bundle.write_rows(self.door.client.raw_actions(trial.trial_id))
+        if (reply := values.clean(agent.reply)) != self.facts["reply"]:
+            pairs = zip(self._graded(trial).checks, self._graded(trial, reply=reply).checks, strict=True)
+            self.facts["obscured_checks"] = [kept.id for kept, true in pairs if kept.result != true.result]
+        result, noted = self._graded(trial), len(self._notices)
+        if trial and trial.ended_at:
+            with self.noting_failures():
+                self._sign(trial, result)
+        if len(self._notices) > noted:
+            result = self._graded(trial)
+        bundle.write(RESULT, result.model_dump(mode="json"))
+        return result
+
+    def _keep(self, agent: AgentFacts, world: ProcessFacts | None, world_unreachable: bool) -> None:
+        processes = {
+            name: {**own.model_dump(), "stdout": "" if name == AGENT else own.stdout[:_KEPT_OUTPUT]}
+            for name, own in (agent.processes | ({"world": world} if world else {})).items()
+        }
+        self.facts |= self._safe({"reply": agent.reply, "processes": processes})
+        self.facts["boundaries"] = agent.boundaries.model_copy(update={"world_unreachable": world_unreachable})
+        self.facts["enforcement"] = "isolated" if agent.boundaries.identity else "cooperative"
+
+    def _graded(self, trial: Trial | None, **otherwise: Any) -> Result:
+        contract, of_trial = (
+            self.door.config.seal.contract,
+            {"trial_id", "status", "started_at", "ended_at", "deadlines"},
+        )
+        facts = Facts(
+            scenario=self._safe(self.case.scenario.name),
+            seal_digest=self.door.config.seal.digest,
+            notices=[*self._notices, *(trial.notices if trial else ())],
+            tools={
+                name: ToolFacts(
+                    method=tool.route.method,
+                    effect=contract.effect(name),
+                    route=tool.route.template,
+                    success=self._safe(contract.tools[name].success),
+                )
+                for name, tool in contract.tools_by_name.items()
+            },
+            callers=list(map(str, contract.callers)),
+            address_variables=[AGENT_ENV, *contract.address_envs.values()],
+            rewrite_urls=contract.rewrite_urls,
+            ignored_state=self._safe(contract.hooks.ignore),
+            **(trial.model_dump(include=of_trial) if trial else {}),
+            **self.facts | otherwise,
+        )
+        return grade(facts, self._bundle.scenario(), self._bundle.rows(), self.case.check_sources, self.cancelled)
+
+    def _sign(self, trial: Trial, result: Result) -> None:
+        document = result.model_dump(mode="json")
+        try:
+            packet = self.door.client.post_result(trial.trial_id, document)
+        except WorlddoorError as error:
+            raise EvidenceError(f"the door gave no evidence: {error}") from error
+        self._bundle.write(EVIDENCE, packet)
+        self.door.verifier.verify(packet, self.expectation(trial).final(self._bundle.raw_rows(), document))
+
+    def _safe(self, value: Any) -> Any:
+        return self._redactor.value(values.clean(value))
