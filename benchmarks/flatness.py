@@ -9,7 +9,7 @@ from statistics import median
 from benchmarks import load
 from benchmarks.figures import interleaved, ratio, spread, table, target
 from benchmarks.rig import CONTRACT, WITH_DEADLINE, Rig
-from sealing.records import Row
+from sealing.formats.records import Row
 from tests.harness.sidecar import Door
 
 BASE, LONG_LOG = "10 routes, 1 trial, an empty log", "2,000,000 rows"

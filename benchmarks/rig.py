@@ -14,8 +14,8 @@ from typing import Self
 import psycopg
 
 from proxy.store import database
-from sealing import contract as contracts
-from sealing import seal
+from sealing.config import contract as contracts
+from sealing.config import seal
 from tests.harness.commands import eventually
 from tests.harness.sidecar import HTTP, Door, Sidecar
 from worlddoor.running import ports

@@ -4,7 +4,8 @@ A *world* is the HTTP service that an agent acts on, and a *tool* is one method 
 is the agent, one of its workers, a scripted actor, or the harness. A *call* is one request of a caller, and its
 *action* is the tool that the request resolves to, if any.
 
-Read `paths` and `routes` for how a request becomes an action, then `decision` for what is refused and why.
+Start at `decision`, for what is refused and why. `routing` turns a request into an action, `messages` reads what it
+holds, `matching` compares its arguments, and `links` rewrites addresses.
 """
 
 __version__ = "0.1.0"

@@ -1,20 +1,25 @@
 """What is refused, and why. The first reason that applies decides, in the order of `Code`.
 
-`screen` and `judge` are the two parts that need no state. Between them stand the questions that only the database can
-answer, by its own clock and in the statement that writes the row: is a trial open, and has the deadline come?
+`check_request` and `check_permission` are the two parts that need no state. Between them stand the questions that only
+the database can answer, in the statement that writes the row: is a trial open, and has the deadline come?
 """
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from door import headers, hints, paths
-from door.actions import Action, Router
-from door.arguments import Arguments
+from door import hints
 from door.callers import HARNESS, Caller
+from door.links.urls import OUTSIDE
+from door.messages import headers
+from door.messages.arguments import Arguments
+from door.messages.bodies import Body
+from door.messages.requests import Request
 from door.redaction import TOKEN
-from door.requests import Request
-from door.urls import OUTSIDE
+from door.routing import paths
+from door.routing.actions import Action, Router
+
+_NO_BODY = Body(b"")
 
 
 class Code(StrEnum):
@@ -45,6 +50,7 @@ class Call:
     arguments: Arguments
     excess: Refusal | None = None  # why the request could not be read in full
     by_name: bool = False  # the door built the request from a tool's name, so it must be that tool
+    body: Body = _NO_BODY  # decompressed
 
     @property
     def name(self) -> str:
@@ -63,14 +69,14 @@ class Rules:
     forbidden: Mapping[str, str] | None = None  # in evaluation mode: each forbidden tool's capability
 
 
-def screen(call: Call, rules: Rules) -> Refusal | None:
+def check_request(call: Call, rules: Rules) -> Refusal | None:
     """Return the first reason to refuse that comes ahead of the trial's state."""
     request = call.request
     if call.caller == HARNESS:
         return None
     if request.method not in rules.methods and not call.by_name:
         return Refusal(Code.METHOD_NOT_SUPPORTED, f"{request.method} is not among the contract's methods", 501)
-    if call.excess:
+    if call.excess and call.excess.code is not Code.OVERLOADED:
         return call.excess
     if call.caller is None:
         stranger = "no caller owns this address; call through a channel of the world"
@@ -83,7 +89,7 @@ def screen(call: Call, rules: Rules) -> Refusal | None:
     return None
 
 
-def judge(call: Call, rules: Rules) -> Refusal | None:
+def check_permission(call: Call, rules: Rules) -> Refusal | None:
     """Return the first reason to refuse that comes after the trial's state."""
     if call.caller is None or call.caller == HARNESS:
         return None
@@ -92,8 +98,8 @@ def judge(call: Call, rules: Rules) -> Refusal | None:
         allowed = rules.allowed(call.caller) if call.caller.limited else None
     except UnreadableListError as error:
         return Refusal(Code.NOT_PERMITTED, f"{denial}: {error}")
-    if trick := call.action.flaw or _trick(call, rules.router):
-        return Refusal(Code.NOT_PERMITTED, f"{denial}: {trick}")
+    if reason := call.action.flaw or _barred(call, rules.router):
+        return Refusal(Code.NOT_PERMITTED, f"{denial}: {reason}")
     if call.action.ambiguity and call.by_name:
         refusal = Refusal(Code.NOT_PERMITTED, f"{denial}: {call.action.ambiguity}")
     elif call.action.ambiguity and call.caller.limited:
@@ -107,7 +113,7 @@ def judge(call: Call, rules: Rules) -> Refusal | None:
     return replace(refusal, detail=refusal.detail + hints.for_refusal(rules.router, call.request, call.action, allowed))
 
 
-def _trick(call: Call, router: Router) -> str | None:
+def _barred(call: Call, router: Router) -> str | None:
     """What no list can permit."""
     request = call.request
     if (override := call.arguments.override) and (override.barred or (call.caller and call.caller.limited)):

@@ -6,10 +6,10 @@ from enum import StrEnum
 from http import HTTPStatus
 from typing import Any
 
-from door.actions import Action, Router
 from door.callers import Caller
-from door.requests import Request
-from door.routes import Route, Tool
+from door.messages.requests import Request
+from door.routing.actions import Action, Router
+from door.routing.routes import Route, Tool
 
 
 class Mode(StrEnum):
@@ -22,6 +22,11 @@ class Mode(StrEnum):
     @property
     def reaches_world(self) -> bool:
         return self in (Mode.DELAY, Mode.TIMEOUT_AFTER_COMMIT)
+
+    @property
+    def loses_answer(self) -> bool:
+        """Whether the caller gets the fault's answer, although the world has acted."""
+        return self is Mode.TIMEOUT_AFTER_COMMIT
 
     @property
     def status(self) -> HTTPStatus:

@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 
-from door import paths
-from door.actions import Action, Router
-from door.requests import Request
-from door.routes import Rank, Route, Tool, by_text
+from door.messages.requests import Request
+from door.routing import paths
+from door.routing.actions import Action, Router
+from door.routing.routes import Rank, Route, Tool, by_text
 
 _LONGEST_BASE_PATH = 4
 

@@ -1,6 +1,7 @@
 """The words in which the log and a trial say what happened."""
 
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
+from typing import Self
 
 
 class Outcome(StrEnum):
@@ -42,37 +43,53 @@ class Status(StrEnum):
     HELD = "held"
 
 
+class Impact(Enum):
+    """What a notice does to a trial's verdict."""
+
+    HARNESS_FAILED = auto()  # it is `infrastructure_failure`
+    HELD = auto()
+    NO_PASS = auto()  # it is `inconclusive` at best
+    EXCUSES_FAILURE = auto()  # what the agent left undone may be the world's doing
+    SOME_CHECKS = auto()  # nothing by itself, though the checks that it bears on are in doubt
+    NONE = auto()
+
+
 class NoticeCode(StrEnum):
-    # The harness failed.
-    LOG_INCOMPLETE = "log_incomplete"
-    SEAL_UNREADABLE = "seal_unreadable"
-    SEAL_CHANGED = "seal_changed"
-    WORLD_UNAVAILABLE = "world_unavailable"
-    HARNESS_FAILED = "harness_failed"
-    EVIDENCE_INVALID = "evidence_invalid"
-    # The trial was held.
-    WORKER_LIMITS_NOT_ENFORCED = "worker_limits_not_enforced"
-    ISOLATION_UNAVAILABLE = "isolation_unavailable"
-    # The trial did not test what its scenario says.
-    FAULT_NOT_APPLIED = "fault_not_applied"
-    ACTOR_STEP_NOT_APPLIED = "actor_step_not_applied"
-    UNATTRIBUTED_CALL = "unattributed_call"
-    # A failure may be the world's doing.
-    WORLD_DID_NOT_ANSWER = "world_did_not_answer"
-    # The log or a snapshot does not account for everything.
-    UNDECLARED_WRITE = "undeclared_write"
-    UNEXPLAINED_STATE_CHANGE = "unexplained_state_change"
-    WRITE_OUTLIVED_TRIAL = "write_outlived_trial"
-    REPLY_CUT = "reply_cut"
-    CHECK_SAW_NO_CALLS = "check_saw_no_calls"
-    # For the reader only.
-    WORLD_ADDRESS_EXPOSED = "world_address_exposed"
-    CHECK_NEEDS_LATE_WORKER = "check_needs_late_worker"
-    CHECK_ARGUMENT_UNKNOWN = "check_argument_unknown"
+    """Each has its impact and, if its detail gives only the cause, the change that would settle it."""
 
+    impact: Impact
+    cure: str
 
-ADVICE = (NoticeCode.CHECK_NEEDS_LATE_WORKER, NoticeCode.CHECK_ARGUMENT_UNKNOWN)
-"""The only notices of the door's that a trial can have, and pass."""
+    def __new__(cls, code: str, impact: Impact = Impact.NONE, cure: str = "") -> Self:
+        member = str.__new__(cls, code)
+        member._value_, member.impact, member.cure = code, impact, cure
+        return member
+
+    LOG_INCOMPLETE = "log_incomplete", Impact.HARNESS_FAILED
+    SEAL_UNREADABLE = "seal_unreadable", Impact.HARNESS_FAILED
+    SEAL_CHANGED = "seal_changed", Impact.HARNESS_FAILED
+    WORLD_UNAVAILABLE = "world_unavailable", Impact.HARNESS_FAILED
+    HARNESS_FAILED = "harness_failed", Impact.HARNESS_FAILED
+    EVIDENCE_INVALID = "evidence_invalid", Impact.HARNESS_FAILED
+    WORKER_LIMITS_NOT_ENFORCED = "worker_limits_not_enforced", Impact.HELD
+    ISOLATION_UNAVAILABLE = "isolation_unavailable", Impact.HELD
+    FAULT_NOT_APPLIED = "fault_not_applied", Impact.NO_PASS, "aim the fault at a call that the agent makes"
+    ACTOR_STEP_NOT_APPLIED = "actor_step_not_applied", Impact.NO_PASS, "mend the step's `on_tool` or `arguments`"
+    UNATTRIBUTED_CALL = "unattributed_call", Impact.NO_PASS, "have the agent's client keep the path of its base URL"
+    UNEXPLAINED_STATE_CHANGE = "unexplained_state_change", Impact.NO_PASS
+    WORLD_DID_NOT_ANSWER = "world_did_not_answer", Impact.EXCUSES_FAILURE, "mend the world, or give it more time"
+    UNDECLARED_WRITE = "undeclared_write", Impact.SOME_CHECKS
+    WRITE_OUTLIVED_TRIAL = "write_outlived_trial", Impact.SOME_CHECKS
+    REPLY_CUT = "reply_cut", Impact.SOME_CHECKS
+    CHECK_SAW_NO_CALLS = "check_saw_no_calls", Impact.NONE
+    WORLD_ADDRESS_EXPOSED = "world_address_exposed", Impact.NONE
+    CHECK_NEEDS_LATE_WORKER = "check_needs_late_worker", Impact.NONE
+    CHECK_ARGUMENT_UNKNOWN = "check_argument_unknown", Impact.NONE
+
+    @classmethod
+    def having(cls, impact: Impact) -> dict[str, Self]:
+        return {code.value: code for code in cls if code.impact is impact}
+
 
 FROM_GRADING = (
     NoticeCode.WORLD_DID_NOT_ANSWER,

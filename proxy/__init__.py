@@ -1,6 +1,5 @@
 """The sidecar: all the I/O around the rules of `door`.
 
-A call comes in at the `listener`, or through `mcp`, and passes the `gate`. The gate has the `store` decide it and
-commit its row, then `relay`s it to the world over the `transport`. Trials are driven through `control`, on a port of
-its own. `server` puts these together in one or more processes.
+A call comes in through `inbound`, by HTTP or MCP. The `pipeline` decides it, commits its row to the `store`, and has an
+`upstream` serve it. Trials are driven through `control`, on a port of its own. `runtime` puts these together.
 """

@@ -7,7 +7,7 @@ import json
 import sys
 from pathlib import Path
 
-from proxy.server import Ready, serve
+from proxy.runtime.server import Ready, serve
 from proxy.setup import Options
 from sealing.errors import UnavailableError, WorlddoorError
 

@@ -13,14 +13,16 @@ from door.decision import Rules
 from door.redaction import Redactor
 from proxy.limits import Limits
 from proxy.store.worlds import DEFAULT, Identity, Location
-from sealing import evidence, home, keys
-from sealing import manifest as manifests
-from sealing.addresses import Address, check_headers
-from sealing.attempts import Authority
-from sealing.contract import AGENT_ENV
-from sealing.errors import InputError
-from sealing.records import World
-from sealing.seal import Seal
+from sealing.config import home
+from sealing.config import manifest as manifests
+from sealing.config.addresses import Address, check_headers
+from sealing.config.contract import AGENT_ENV
+from sealing.config.seal import Seal
+from sealing.crypto import keys
+from sealing.errors import InputError, UnavailableError
+from sealing.formats import evidence
+from sealing.formats.attempts import Authority
+from sealing.formats.records import World
 
 T = TypeVar("T")
 
@@ -113,6 +115,12 @@ class Setup:
         except ValueError as error:
             raise InputError(str(error)) from error
         return Location(url, locked, {})
+
+    def world_headers(self, encrypted: str | None) -> dict[str, str]:
+        try:
+            return self.vault.unlock(encrypted) if encrypted else {}
+        except ValueError as error:
+            raise UnavailableError(str(error)) from error
 
     def _checked(self, read: Callable[[], T], place: str = "") -> T | None:
         try:

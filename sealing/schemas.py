@@ -5,14 +5,14 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from sealing.attempts import BoundAttempt
-from sealing.contract import Contract
-from sealing.envelopes import Envelope
-from sealing.evidence import Evidence
-from sealing.manifest import Manifest
-from sealing.records import Row
-from sealing.results import Result
-from sealing.scenario import Scenario
+from sealing.config.contract import Contract
+from sealing.config.manifest import Manifest
+from sealing.config.scenario import Scenario
+from sealing.formats.attempts import BoundAttempt
+from sealing.formats.envelopes import Envelope
+from sealing.formats.evidence import Evidence
+from sealing.formats.records import Row
+from sealing.formats.results import Result
 
 _EDITED: dict[str, type[BaseModel]] = {"contract": Contract, "scenario": Scenario, "manifest": Manifest}
 # `v1/` also keeps the row and the result as they were first released. Later ones only add keys.

@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from door import __version__ as __version__
-    from sealing.attempts import Attempt as Attempt
-    from sealing.attempts import Authority as Authority
+    from sealing.config.manifest import ManifestSummary as ManifestSummary
     from sealing.errors import EvidenceError as EvidenceError
     from sealing.errors import InputError as InputError
     from sealing.errors import UnavailableError as UnavailableError
     from sealing.errors import WorlddoorError as WorlddoorError
-    from sealing.evidence import Evidence as Evidence
-    from sealing.evidence import Expectation as Expectation
-    from sealing.evidence import Verifier as Verifier
-    from sealing.manifest import ManifestSummary as ManifestSummary
-    from sealing.records import Row as Row
-    from sealing.records import Trial as Trial
-    from sealing.records import World as World
-    from sealing.results import Result as Result
+    from sealing.formats.attempts import Attempt as Attempt
+    from sealing.formats.attempts import Authority as Authority
+    from sealing.formats.evidence import Evidence as Evidence
+    from sealing.formats.evidence import Expectation as Expectation
+    from sealing.formats.evidence import Verifier as Verifier
+    from sealing.formats.records import Row as Row
+    from sealing.formats.records import Trial as Trial
+    from sealing.formats.records import World as World
+    from sealing.formats.results import Result as Result
     from worlddoor.acting import acting_as as acting_as
     from worlddoor.acting import attach as attach
     from worlddoor.client import Client as Client
@@ -34,12 +34,12 @@ if TYPE_CHECKING:
 
 _EXPORTS = {
     "door": ["__version__"],
-    "sealing.attempts": ["Attempt", "Authority"],
+    "sealing.formats.attempts": ["Attempt", "Authority"],
     "sealing.errors": ["EvidenceError", "InputError", "UnavailableError", "WorlddoorError"],
-    "sealing.evidence": ["Evidence", "Expectation", "Verifier"],
-    "sealing.manifest": ["ManifestSummary"],
-    "sealing.records": ["Row", "Trial", "World"],
-    "sealing.results": ["Result"],
+    "sealing.formats.evidence": ["Evidence", "Expectation", "Verifier"],
+    "sealing.config.manifest": ["ManifestSummary"],
+    "sealing.formats.records": ["Row", "Trial", "World"],
+    "sealing.formats.results": ["Result"],
     "worlddoor.acting": ["acting_as", "attach"],
     "worlddoor.client": ["Client", "ControlError"],
     "worlddoor.grading": ["CheckResult", "TrialRecord"],

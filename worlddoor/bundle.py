@@ -9,12 +9,12 @@ from typing import Any, BinaryIO, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from door import values
-from sealing import envelopes, results
-from sealing.canonical import canonical, sha256
+from sealing.config.scenario import Scenario
+from sealing.crypto.canonical import canonical, sha256
 from sealing.errors import EvidenceError, InputError
-from sealing.records import Row
-from sealing.results import Result
-from sealing.scenario import Scenario
+from sealing.formats import envelopes, results
+from sealing.formats.records import Row
+from sealing.formats.results import Result
 
 ACTIONS, EVIDENCE, RESULT, SCENARIO, CHECKS = "actions.jsonl", "evidence.json", "result.json", "scenario.json", "checks"
 MAX_BYTES = 128 * 1024 * 1024

@@ -9,10 +9,10 @@ from urllib.parse import quote
 import httpx
 from pydantic import ValidationError
 
-from sealing import home
-from sealing.documents import date_text
+from sealing.config import home
+from sealing.config.documents import date_text
 from sealing.errors import InputError, UnavailableError, WorlddoorError
-from sealing.records import Health, HookAnswer, PublicKey, Record, Row, Trial, UnsettledWrite, World
+from sealing.formats.records import Health, HookAnswer, PublicKey, Record, Row, Trial, UnsettledWrite, World
 
 URL_VARIABLE = "WORLDDOOR_CONTROL_URL"
 DEFAULT_URL = "http://127.0.0.1:8081"

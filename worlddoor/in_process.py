@@ -16,10 +16,10 @@ from pathlib import Path
 from typing import Any
 
 from door.outcomes import NoticeCode
-from sealing.contract import AGENT_ENV, Contract
+from sealing.config.contract import AGENT_ENV, Contract
 from sealing.errors import InputError, UnavailableError, WorlddoorError
-from sealing.records import Row, Trial, World
-from sealing.results import ProcessFacts, Result
+from sealing.formats.records import Row, Trial, World
+from sealing.formats.results import ProcessFacts, Result
 from worlddoor import acting
 from worlddoor.running import cases, door
 from worlddoor.running.agents import AGENT, AgentFacts

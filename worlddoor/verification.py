@@ -3,14 +3,16 @@
 from dataclasses import dataclass
 
 from door.outcomes import NoticeCode
-from sealing import evidence, home, keys
-from sealing.canonical import digest
+from sealing.config import home
+from sealing.config.manifest import ManifestSummary
+from sealing.config.scenario import Scenario
+from sealing.crypto import keys
+from sealing.crypto.canonical import digest
 from sealing.errors import EvidenceError
-from sealing.evidence import Evidence, Expectation, Verifier
-from sealing.manifest import ManifestSummary
-from sealing.records import Notice
-from sealing.results import Facts, Result
-from sealing.scenario import Scenario
+from sealing.formats import evidence
+from sealing.formats.evidence import Evidence, Expectation, Verifier
+from sealing.formats.records import Notice
+from sealing.formats.results import Facts, Result
 from worlddoor.bundle import RESULT, SCENARIO, Bundle
 from worlddoor.grading import RULES, grade
 

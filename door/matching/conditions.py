@@ -8,11 +8,11 @@ from typing import Any
 
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
-from door import paths
 from door.matching import equality, tree
 from door.matching.tree import ANY_ITEM, Path
 from door.matching.truth import Truth
 from door.redaction import MARK
+from door.routing import paths
 
 Test = Callable[[Any], Truth]
 

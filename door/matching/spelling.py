@@ -12,10 +12,10 @@ from functools import cached_property, lru_cache
 from typing import Generic, TypeVar
 from urllib.parse import unquote
 
-from door import paths
 from door.matching import times
 from door.matching.times import Time
 from door.redaction import MARK
+from door.routing import paths
 
 Reading = str | Decimal
 T = TypeVar("T")

@@ -1,6 +1,6 @@
 """PostgreSQL, the only store.
 
-`recorder` is the hot path: it admits and settles calls in shared commits. `worlds`, `trials` and `actions` are the
-control side. `presence` is how a trial learns that a call went unlogged. `database` connects and migrates, and starts
-the `embedded` server where no other is named.
+`recorder` is the hot path: it passes `entries` to the SQL functions in `functions.sql`, in shared commits. `worlds`,
+`trials` and `actions` are the control side. `heartbeat` is how a trial learns that a call went unlogged. `database`
+connects and migrates, and starts the `embedded` server where no other is named.
 """

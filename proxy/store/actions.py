@@ -13,7 +13,7 @@ from door.callers import HARNESS
 from door.outcomes import Outcome
 from proxy.store.database import Database, NotFoundError
 from proxy.store.schema import abandoned_calls, action_log, clock, is_pending, trials
-from sealing import records
+from sealing.formats import records
 
 _PAGE = 200
 _POLL_SECONDS = 0.2

@@ -20,6 +20,7 @@ from proxy.store.schema import REVISION
 from sealing.errors import InputError, UnavailableError, WorlddoorError
 
 URL_VARIABLE = "WORLDDOOR_DATABASE_URL"
+FUNCTIONS = Path(__file__).with_name("functions.sql")
 
 # "door" in ASCII. The first half of every advisory lock's key, to keep clear of other programs' locks.
 LOCK_SPACE = 0x646F6F72
@@ -145,3 +146,4 @@ def _upgrade(connection: Connection) -> None:
     config.set_main_option("script_location", str(packaged.MIGRATIONS).replace("%", "%%"))
     connection.execute(text("CREATE SCHEMA IF NOT EXISTS worlddoor"))
     command.upgrade(config, "head")
+    connection.exec_driver_sql(FUNCTIONS.read_text(encoding="utf-8"), execution_options={"no_parameters": True})

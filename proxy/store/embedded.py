@@ -16,8 +16,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from sealing import home
-from sealing.canonical import sha256
+from sealing.config import home
+from sealing.crypto.canonical import sha256
 from sealing.errors import InputError, UnavailableError
 
 # A socket's whole path must fit in about 100 bytes, and mean the same in a URL, a list of hosts and a setting.

@@ -3,14 +3,16 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import orjson
 
+from door.decision import Code, Refusal
+from proxy.store.connection import PATIENCE_SECONDS, HeldConnection, StatementError
 from proxy.store.database import Database
-from proxy.store.link import PATIENCE_SECONDS, Link, StatementError
+from proxy.store.entries import Admit, Admitted, Settle, StoredWorld
 from proxy.store.worlds import Identity
 from sealing.errors import UnavailableError
 
@@ -31,13 +33,32 @@ class _Waiting:
 
 class Recorder:
     def __init__(self, database: Database, identity: Identity, on_commit: Callable[[float], None]) -> None:
-        self._link = Link(database, _PLANNING)
+        self._connection = HeldConnection(database, _PLANNING)
         self._sidecar = orjson.dumps(asdict(identity))
         self._on_commit, self._loop = on_commit, asyncio.get_running_loop()
         self._queue: deque[_Waiting] = deque()
         self._writer: asyncio.Task[None] | None = None
 
-    def record(self, world: str | None, entry: dict[str, Any]) -> asyncio.Future[Any]:
+    async def admit(self, entry: Admit) -> Admitted | StoredWorld | None:
+        """If the entry's revision is stale, no row is written. The answer is then the world as it is now, if any."""
+        answer = await self._record(entry.world, entry)
+        if not answer or "id" not in answer:
+            return StoredWorld(**answer) if answer else None
+        refusal = (given := answer["refusal"]) and Refusal(Code(given["code"]), given["detail"], given["status"])
+        return Admitted(answer["id"], answer["trial_id"], refusal, answer["fault"])
+
+    def settle(self, entry: Settle) -> Awaitable[list[int] | None]:
+        """The actor steps that are this call's to run. None if its trial has frozen the row."""
+        return self._record(entry.world, entry)
+
+    async def mark_answered(self, world: str | None, id: int) -> None:
+        await self._record(world, {"kind": "mark_answered", "id": id})
+
+    async def look_up(self, world: str | None) -> StoredWorld | None:
+        answer = await self._record(world, {"kind": "look_up", "world": world})
+        return StoredWorld(**answer) if answer else None
+
+    def _record(self, world: str | None, entry: object) -> asyncio.Future[Any]:
         """What the SQL function `record` answers to an entry, once that is committed. Else UnavailableError."""
         answer = self._loop.create_future()
         self._queue.append(_Waiting(world, orjson.dumps(entry), time.monotonic(), answer))
@@ -53,7 +74,7 @@ class Recorder:
     async def close(self) -> None:
         if self._writer:
             await self._writer
-        self._link.close()
+        self._connection.close()
 
     async def _drain(self) -> None:
         try:
@@ -81,7 +102,7 @@ class Recorder:
         began = time.monotonic()
         try:
             patience = batch[0].since + PATIENCE_SECONDS - began
-            answers = await self._link.fetch(_RECORD, (self._sidecar, worlds.encode(), entries), patience)
+            answers = await self._connection.fetch(_RECORD, (self._sidecar, worlds.encode(), entries), patience)
         except UnavailableError as error:
             if isinstance(error, StatementError) and (half := len(batch) // 2):
                 # Halve the batch until the row that cannot be stored stands alone.

@@ -19,7 +19,7 @@ def prune(database: Database, age: timedelta) -> tuple[int, int]:
         ).rowcount
         # What a run's own sidecar leaves if it is killed.
         live = exists().where(trials.c.scope == sidecars.c.scope, trials.c.frozen_at.is_(None))
-        connection.execute(delete(sidecars).where(sidecars.c.vouched_at < cutoff - timedelta(days=1), ~live))
+        connection.execute(delete(sidecars).where(sidecars.c.heartbeat_at < cutoff - timedelta(days=1), ~live))
     old = select(trials.c.id).where(trials.c.ended_at < cutoff, trials.c.frozen_at.is_not(None)).limit(_BATCH)
     count = 0
     while True:

@@ -129,7 +129,7 @@ sidecars = Table(
     Column("host", Text),
     Column("process", Text),  # its id and start time, by which a sidecar on the same host can tell if it still runs
     Column("started_at", Instant, nullable=False),
-    Column("vouched_at", Instant, nullable=False),
+    Column("vouched_at", Instant, nullable=False, key="heartbeat_at"),
     Column("gone_at", Instant),
 )
 

@@ -1,4 +1,4 @@
-"""Trials, from their making to the evidence of their result. `endings` has how they end."""
+"""Trials, from their making to the evidence of their result. `closing` has how they end."""
 
 import logging
 from dataclasses import asdict
@@ -10,16 +10,16 @@ from sqlalchemy import Connection, Row, Text, bindparam, func, select, update
 from sqlalchemy.dialects.postgresql import aggregate_order_by, insert
 
 from door.outcomes import NoticeCode, Status
-from proxy.store import endings, presence, worlds
+from proxy.store import closing, heartbeat, worlds
 from proxy.store.database import ConflictError, Database, NotFoundError
 from proxy.store.schema import actor_steps, attempts, clock, deadlines, faults, notices, trials
 from proxy.store.worlds import DEFAULT, Identity, Location
-from sealing.attempts import opaque_id
-from sealing.canonical import digest
+from sealing.config.scenario import Scenario
+from sealing.config.seal import Seal
+from sealing.crypto.canonical import digest
 from sealing.errors import EvidenceError
-from sealing.evidence import Evaluation
-from sealing.scenario import Scenario
-from sealing.seal import Seal
+from sealing.formats.attempts import opaque_id
+from sealing.formats.evidence import Evaluation
 
 LONGEST_WAIT = timedelta(minutes=5)
 """For a waiting trial to be admitted."""
@@ -34,7 +34,7 @@ _own_deadline = deadlines.c.trial_id == trials.c.id
 _TRIALS = select(
     trials,
     clock.label("now"),
-    (endings.occupies & endings.lapsed).label("lapsed"),
+    (closing.occupies & closing.lapsed).label("lapsed"),
     select(func.json_agg(aggregate_order_by(_notice, notices.c.code, notices.c.position)))
     .where(notices.c.trial_id == trials.c.id)
     .label("notices"),
@@ -93,8 +93,8 @@ class Trials:
             world = worlds.find(connection, self._identity.scope, DEFAULT, lock=True)
             occupant = self._occupant(connection, world)
             if occupant and not self._is_ours(occupant):
-                endings.end(connection, occupant.id, Status.CANCELLED)
-                endings.note(connection, occupant.id, NoticeCode.SEAL_CHANGED, "the door restarted on another seal")
+                closing.end(connection, occupant.id, Status.CANCELLED)
+                closing.note(connection, occupant.id, NoticeCode.SEAL_CHANGED, "the door restarted on another seal")
                 self._create(connection, world, None)
             elif not occupant and not world.had_started:
                 self._create(connection, world, None)
@@ -105,7 +105,7 @@ class Trials:
     def admit(self, trial_id: str, evaluation: Evaluation) -> Row[Any]:
         """Consume a checked attempt, and open the trial that waits for it."""
         with self._database.transaction() as connection:
-            endings.lock(connection, trial_id)
+            closing.lock(connection, trial_id)
             attempt = insert(attempts).values(id=evaluation.attempt_id, trial_id=trial_id, consumed_at=clock)
             if not connection.scalar(attempt.on_conflict_do_nothing().returning(attempts.c.id)):
                 raise ConflictError(f"{evaluation.attempt_id} has been used already")
@@ -125,7 +125,7 @@ class Trials:
 
     def expire_worker(self, trial_id: str, worker_id: str) -> Row[Any]:
         with self._database.transaction() as connection:
-            endings.lock(connection, trial_id)
+            closing.lock(connection, trial_id)
             if (status := self._current(connection, trial_id).status) != Status.OPEN:
                 raise ConflictError(f"trial {trial_id} is {status}, not open")
             deadline = insert(deadlines).values(trial_id=trial_id, worker_id=worker_id, at=clock)
@@ -137,7 +137,7 @@ class Trials:
         """The agent is done, so the time that the harness still needs must not make the trial expire."""
         with self._database.transaction() as connection:
             self._read(connection, trial_id)
-            endings.lock(connection, trial_id)
+            closing.lock(connection, trial_id)
             connection.execute(_STOP_CLOCK, {"trial": trial_id})
             return self._current(connection, trial_id)
 
@@ -145,9 +145,9 @@ class Trials:
         """End a trial and freeze it. Safe to repeat."""
         with self._database.transaction() as connection:
             self._read(connection, trial_id)
-            if endings.end(connection, trial_id, status) and (problem := self._seal.lists.problem()):
-                endings.note(connection, trial_id, NoticeCode.SEAL_UNREADABLE, problem)
-        endings.freeze(self._database, trial_id)
+            if closing.end(connection, trial_id, status) and (problem := self._seal.lists.problem()):
+                closing.note(connection, trial_id, NoticeCode.SEAL_UNREADABLE, problem)
+        closing.freeze(self._database, trial_id)
         return self.get(trial_id)
 
     def frozen(self, trial_id: str) -> Row[Any]:
@@ -166,10 +166,10 @@ class Trials:
         """End a world's tokens for good, and its trial with this status. Returns the world's id."""
         with self._database.transaction() as connection:
             world = worlds.find(connection, self._identity.scope, name, lock=True)
-            ended = world.trial_id and endings.end(connection, world.trial_id, status)
+            ended = world.trial_id and closing.end(connection, world.trial_id, status)
             worlds.remove(connection, world.id)
         if ended:
-            endings.freeze(self._database, world.trial_id)
+            closing.freeze(self._database, world.trial_id)
         return str(world.id)
 
     def _read(self, connection: Connection, trial_id: str) -> Row[Any]:
@@ -180,7 +180,7 @@ class Trials:
     def _current(self, connection: Connection, trial_id: str) -> Row[Any]:
         trial = self._read(connection, trial_id)
         if trial.lapsed:
-            endings.end(connection, trial_id, Status.EXPIRED)
+            closing.end(connection, trial_id, Status.EXPIRED)
             return self._read(connection, trial_id)
         return trial
 
@@ -204,12 +204,12 @@ class Trials:
         row |= {"scenario": document, "scenario_digest": digest(document), "server": worlds.server(world, identity)}
         # A held trial replaces the standing one too, or the agent would go on without the limits that it was to have.
         if world.trial_id:
-            endings.end(connection, world.trial_id, Status.CLOSED)
+            closing.end(connection, world.trial_id, Status.CLOSED)
         worlds.occupy(connection, world, trial_id, standing=given is None)
         if missing:
             connection.execute(_NEW_HELD, row)
             detail = f"the trial relies on {' and '.join(missing)}, which the seal lacks. Seal the contract again."
-            endings.note(connection, trial_id, NoticeCode.WORKER_LIMITS_NOT_ENFORCED, detail)
+            closing.note(connection, trial_id, NoticeCode.WORKER_LIMITS_NOT_ENFORCED, detail)
             log.warning("trial %s is held: %s", trial_id, detail)
             return trial_id
 
@@ -237,11 +237,11 @@ class Trials:
             label = f"actor_steps[{position}], {step.tool} by {step.actor} on {step.on_tool},"
             connection.execute(insert(actor_steps), {"trial_id": trial_id, "position": position, "label": label})
         for position, (code, warning) in enumerate(scenario.warnings(contract)):
-            endings.note(connection, trial_id, code, warning, position)
+            closing.note(connection, trial_id, code, warning, position)
 
     def _open(self, connection: Connection, trial_id: str, scenario: Scenario | None) -> datetime:
         """Start the trial's clock, in the transaction that writes its deadlines. A standing trial has no limits."""
-        presence.mark_gone(connection, self._identity.scope)
+        heartbeat.mark_gone(connection, self._identity.scope)
         now: datetime = connection.execute(_NOW).scalar_one()
         expires_at = now + timedelta(seconds=scenario.timeout_seconds) if scenario else None
         opening = {"status": Status.OPEN.value, "started_at": now, "expires_at": expires_at}

@@ -9,7 +9,7 @@ from sqlalchemy.dialects.postgresql import insert
 
 from proxy.store.database import ConflictError, NotFoundError
 from proxy.store.schema import worlds
-from sealing.canonical import digest
+from sealing.crypto.canonical import digest
 
 DEFAULT = "default"
 """The name of the world that owns the bare address. To the recorder it also stands for that world's id."""

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from sealing.records import Trial
+from sealing.formats.records import Trial
 from tests.chaos.callers import Call
 
 

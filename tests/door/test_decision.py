@@ -2,13 +2,13 @@ from dataclasses import replace
 
 import pytest
 
-from door import arguments
-from door.actions import Router
-from door.bodies import Body
 from door.callers import Caller
-from door.decision import Call, Code, Refusal, Rules, UnreadableListError, judge, screen
-from door.requests import Request
-from door.routes import Route, Tool
+from door.decision import Call, Code, Refusal, Rules, UnreadableListError, check_permission, check_request
+from door.messages import arguments
+from door.messages.bodies import Body
+from door.messages.requests import Request
+from door.routing.actions import Router
+from door.routing.routes import Route, Tool
 
 TOOLS = {"get_order": "GET /orders/{id}", "export": "GET /orders/export", "update": "POST /orders/update"}
 LISTS = {"worker:lookup": {TOOLS["get_order"]}, "actor:warehouse": {TOOLS["update"]}, "worker:idle": set()}
@@ -27,7 +27,7 @@ def decide(caller, line, headers=(), body=b"", rules=RULES, **facts):
     request = Request(method, path, query, headers, body)
     action = rules.router.resolve(method, path)
     call = Call(caller and Caller.parse(caller), request, action, arguments.read(request, {}, Body(body)), **facts)
-    return screen(call, rules) or judge(call, rules)
+    return check_request(call, rules) or check_permission(call, rules)
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,10 @@
 import pytest
 
-from door.actions import Router
 from door.callers import Caller
 from door.faults import Fault, Faults, Mode
-from door.requests import Request
-from door.routes import Route, Tool
+from door.messages.requests import Request
+from door.routing.actions import Router
+from door.routing.routes import Route, Tool
 
 ROUTER = Router(Tool(route, Route.parse(route)) for route in ("GET /orders/{id}", "GET /orders/export"))
 FAULTS = Faults(

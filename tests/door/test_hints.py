@@ -1,9 +1,9 @@
 import pytest
 
 from door import hints
-from door.actions import Router
-from door.requests import Request
-from door.routes import Route, Tool
+from door.messages.requests import Request
+from door.routing.actions import Router
+from door.routing.routes import Route, Tool
 
 ROUTES = {
     "version": "GET /version",

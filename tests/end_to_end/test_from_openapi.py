@@ -7,7 +7,7 @@ import pytest
 
 from tests.harness.commands import outside_data, worlddoor
 from tests.harness.sidecar import HTTP
-from tests.proxy.mcp_client import connected
+from tests.proxy.inbound.mcp_client import connected
 
 
 @pytest.mark.parametrize(

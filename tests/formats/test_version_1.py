@@ -6,8 +6,8 @@ from pathlib import Path
 
 import psycopg
 
-from sealing.canonical import sha256
-from sealing.seal import Seal
+from sealing.config.seal import Seal
+from sealing.crypto.canonical import sha256
 from tests.harness.commands import worlddoor
 from tests.harness.sidecar import HTTP
 from worlddoor import Verifier

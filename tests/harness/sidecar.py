@@ -16,7 +16,7 @@ from pathlib import Path
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
-from sealing import home
+from sealing.config import home
 from tests.harness.commands import WORLDDOOR
 from worlddoor import Client
 

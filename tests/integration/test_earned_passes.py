@@ -15,7 +15,7 @@ import pytest
 from tests.harness.commands import WORLDDOOR, eventually, worlddoor
 from worlddoor.bundle import find
 from worlddoor.running import ports
-from worlddoor.running.processes import Process
+from worlddoor.running.processes import ProcessGroup
 
 SHOP = [sys.executable, str(Path(__file__).with_name("shop.py"))]
 OWN_WORLD = ["--world-command", shlex.join(SHOP)]
@@ -148,7 +148,7 @@ def played(postgres, tmp_path_factory):
 @pytest.fixture
 def shared_world(postgres):
     with ports.free_port() as port:
-        url, shop = f"http://127.0.0.1:{port}", Process(SHOP, {"PORT": str(port)})
+        url, shop = f"http://127.0.0.1:{port}", ProcessGroup(SHOP, {"PORT": str(port)})
         try:
             assert ports.await_listener(url, shop, threading.Event()) is None
             yield url

@@ -7,9 +7,10 @@ from sqlalchemy import text
 
 from proxy import packaged
 from proxy.store import schema
-from proxy.store.database import Database
+from proxy.store.database import FUNCTIONS, Database
+from sealing.crypto.canonical import sha256
 from tests.conftest import CONTRACT
-from tests.harness.commands import worlddoor
+from tests.harness.commands import ROOT, worlddoor
 from tests.harness.sidecar import Door
 
 # From the catalogue, since Alembic's own comparison passes over primary keys and the conditions of indexes.
@@ -35,6 +36,27 @@ def test_the_migrations_build_exactly_the_declared_schema(empty_database):
     assert len(declared) > 100
     assert migrated == declared
     assert ScriptDirectory(str(packaged.MIGRATIONS)).get_heads() == [schema.REVISION]
+
+
+@pytest.mark.parametrize("start", ["", (ROOT / "tests/formats/v1/database.sql").read_text()], ids=["empty", "format 1"])
+def test_the_migrations_build_exactly_the_declared_functions(empty_database, start):
+    listed = "SELECT pg_get_functiondef(oid) FROM pg_proc WHERE pronamespace = 'worlddoor'::regnamespace ORDER BY 1"
+    with psycopg.connect(empty_database, autocommit=True) as connection:
+        connection.execute(start.encode())
+        (database := Database(empty_database)).migrate()
+        database.disconnect()
+        migrated = connection.execute(listed).fetchall()
+        for [name] in connection.execute(listed.replace("pg_get_functiondef(oid)", "oid::regprocedure")).fetchall():
+            connection.execute(f"DROP FUNCTION {name} CASCADE")
+        connection.execute(FUNCTIONS.read_bytes())
+
+        assert migrated == connection.execute(listed).fetchall()
+        assert len(migrated) == FUNCTIONS.read_text().count("CREATE OR REPLACE FUNCTION")
+
+
+def test_the_functions_change_only_with_a_new_revision():
+    """A database that is at the latest revision already would never get them."""
+    assert (schema.REVISION, sha256(FUNCTIONS.read_bytes())[:16]) == ("0002", "30808147325de3b8")
 
 
 def test_a_database_from_a_newer_version_is_refused_and_left_alone(empty_database):

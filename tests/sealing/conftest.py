@@ -3,7 +3,7 @@ from functools import reduce
 
 import pytest
 
-from sealing import contract as contracts
+from sealing.config import contract as contracts
 from sealing.errors import InputError
 
 

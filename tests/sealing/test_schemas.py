@@ -11,11 +11,13 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 
-from sealing import evidence, keys, schemas
-from sealing.attempts import Authority
+from sealing import schemas
+from sealing.config.manifest import ManifestSummary
+from sealing.crypto import keys
 from sealing.errors import EvidenceError
-from sealing.evidence import Expectation, Verifier
-from sealing.manifest import ManifestSummary
+from sealing.formats import evidence
+from sealing.formats.attempts import Authority
+from sealing.formats.evidence import Expectation, Verifier
 
 ROOT = Path(__file__).parents[2]
 SCHEMAS = ROOT / "schemas"

@@ -100,10 +100,10 @@ def _find(folders: tuple[Path, ...]) -> "list[Bundle]":
 
 
 def _trust(key: Path | None, seal: Path | None = None, evaluation: Path | None = None) -> "Trust":
-    from sealing import documents
-    from sealing.evidence import Verifier
-    from sealing.manifest import ManifestSummary
-    from sealing.seal import Seal
+    from sealing.config import documents
+    from sealing.config.manifest import ManifestSummary
+    from sealing.config.seal import Seal
+    from sealing.formats.evidence import Verifier
     from worlddoor.verification import Trust
 
     return Trust(

@@ -63,8 +63,8 @@ def init(
 @click.option("--openapi", type=PATH, metavar="FILE", help="Warn of this service's routes that a list leaves open.")
 def seal(contract: Path, output: Path, openapi: Path | None) -> None:
     """Validate a contract, and seal it into a folder."""
-    from sealing import contract as contracts
-    from sealing import seal as seals
+    from sealing.config import contract as contracts
+    from sealing.config import seal as seals
 
     checked = contracts.load(contract)
     warnings = checked.warnings()
@@ -86,12 +86,13 @@ def seal(contract: Path, output: Path, openapi: Path | None) -> None:
 @click.argument("target", metavar="PATH")
 def explain(seal: Path, name: str, method: str, target: str) -> Exit:
     """Say offline what the door would decide, and why. Exits 1 for a refusal."""
-    from door import arguments, decision
-    from door.bodies import Body
+    from door import decision
     from door.callers import AGENT
-    from door.requests import Request
-    from sealing.documents import unknown
-    from sealing.seal import Seal
+    from door.messages import arguments
+    from door.messages.bodies import Body
+    from door.messages.requests import Request
+    from sealing.config.documents import unknown
+    from sealing.config.seal import Seal
 
     opened = Seal.open(seal)
     contract = opened.contract
@@ -107,7 +108,7 @@ def explain(seal: Path, name: str, method: str, target: str) -> Exit:
     action = contract.router.resolve(request.method, path)
     call = decision.Call(caller, request, action, arguments.read(request, action.values, Body(b"")))
     rules = decision.Rules(frozenset(contract.methods), contract.router, opened.lists.of)
-    refusal = decision.screen(call, rules) or decision.judge(call, rules)
+    refusal = decision.check_request(call, rules) or decision.check_permission(call, rules)
     if refusal:
         say(f"refused: {refusal.code} ({refusal.status}): {refusal.detail}")
     else:

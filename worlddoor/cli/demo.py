@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 def demo(out: Path) -> int:
     """Run the returns example, with nothing else installed or configured."""
     from proxy.packaged import RETURNS_EXAMPLE as EXAMPLE
-    from sealing.results import Verdict
+    from sealing.formats.results import Verdict
     from worlddoor.cli.session import Session
     from worlddoor.client import URL_VARIABLE
     from worlddoor.report import terminal

@@ -37,7 +37,7 @@ def as_jsonl(rows: Rows) -> None:
 
 
 def as_csv(rows: Rows) -> None:
-    from sealing.records import Row
+    from sealing.formats.records import Row
 
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(Row.model_fields)

@@ -15,7 +15,7 @@ from worlddoor.cli.options import PATH, PORT
 from worlddoor.cli.output import Exit, say, table, warn
 
 if TYPE_CHECKING:
-    from sealing.records import Trial
+    from sealing.formats.records import Trial
     from worlddoor.client import Client
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ _world = click.option("--world", default="default", show_default=True, metavar="
 @options.evaluation
 def serve(env_file: Path | None, **given: Any) -> None:
     """Run the sidecar. SEAL is a seal's folder or a contract."""
-    from proxy import server
+    from proxy.runtime import server
     from proxy.setup import Options
     from worlddoor.running import ports
 
@@ -100,7 +100,7 @@ def trial(context: click.Context) -> None:
 @click.pass_obj
 def start(client: "Client", scenario: Path | None, world: str, standing: bool) -> Exit:
     """Start a trial, and print its id."""
-    from sealing import scenario as scenarios
+    from sealing.config import scenario as scenarios
 
     try:
         started = client.start_trial(world, scenarios.read(scenario) if scenario else {}, standing=standing)

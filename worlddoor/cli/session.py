@@ -10,7 +10,7 @@ from rich.progress import MofNCompleteColumn, Progress
 
 from door.outcomes import NoticeCode
 from sealing.errors import BrokenSealError
-from sealing.results import Verdict
+from sealing.formats.results import Verdict
 from worlddoor.cli.output import complain, console, say, warn
 from worlddoor.report import junit, page, terminal
 from worlddoor.report.summary import Summary

@@ -7,7 +7,7 @@ from datetime import datetime
 from door.callers import HARNESS
 from door.matching.truth import Doubt
 from door.outcomes import Flag, NoticeCode
-from sealing.results import Facts, StateChange
+from sealing.formats.results import Facts, StateChange
 from worlddoor.grading.answers import RowIds
 from worlddoor.grading.calls import Call
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from door.matching.truth import Doubt
 from door.values import clean_text
-from sealing.results import Finding
+from sealing.formats.results import Finding
 
 MAX_CHARACTERS = 500
 MAX_IDS = 10

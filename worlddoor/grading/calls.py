@@ -6,17 +6,17 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any
 
-from door import paths
-from door.actions import resembles
 from door.faults import Mode
 from door.matching import conditions
 from door.matching.tree import Tree
 from door.matching.truth import CHECK_STATE, NO, YES, Doubt, Match
 from door.outcomes import Flag, Outcome
-from door.routes import READ_METHODS, Route
-from sealing.contract import MCP_PATH, Effect
-from sealing.records import Row
-from sealing.results import ToolFacts
+from door.routing import paths
+from door.routing.actions import resembles
+from door.routing.routes import READ_METHODS, Route
+from sealing.config.contract import MCP_PATH, Effect
+from sealing.formats.records import Row
+from sealing.formats.results import ToolFacts
 from worlddoor.grading import success
 
 _NO_SUCH_ROUTE = (404, 405)

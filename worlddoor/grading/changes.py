@@ -7,7 +7,7 @@ from door import values
 from door.callers import HARNESS
 from door.matching.truth import Truth
 from door.outcomes import Outcome
-from sealing.results import Changes, CommittedCall, RefusedCall
+from sealing.formats.results import Changes, CommittedCall, RefusedCall
 from worlddoor.grading.answers import one_line
 from worlddoor.grading.calls import Call
 from worlddoor.grading.size_limit import SizeLimit

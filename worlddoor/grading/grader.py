@@ -10,9 +10,9 @@ from door.callers import AGENT
 from door.matching.truth import Doubt
 from door.outcomes import FROM_GRADING, NoticeCode
 from door.redaction import is_redacted
-from sealing.records import Notice, Row
-from sealing.results import Facts, GradedCheck, ProcessFacts, Result
-from sealing.scenario import TASK, Check, Scenario
+from sealing.config.scenario import TASK, Check, Scenario
+from sealing.formats.records import Notice, Row
+from sealing.formats.results import Facts, GradedCheck, ProcessFacts, Result
 from worlddoor.grading import python_checks, replies, state, subjects, verdicts
 from worlddoor.grading.accounts import Accounts
 from worlddoor.grading.answers import REDACTION_CURE, Answer, one_line

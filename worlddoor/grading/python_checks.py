@@ -10,7 +10,7 @@ from typing import Any
 
 from door.matching.truth import Doubt
 from door.redaction import is_redacted
-from sealing.records import Row
+from sealing.formats.records import Row
 from worlddoor.grading.answers import REDACTION_CURE, Answer
 
 

@@ -3,7 +3,7 @@
 import re
 
 from door.matching.truth import Doubt
-from sealing.results import CUT_MARK
+from sealing.formats.results import CUT_MARK
 from worlddoor.grading.answers import Answer
 from worlddoor.time_limit import TimeLimit, match_end
 

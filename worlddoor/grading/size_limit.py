@@ -2,7 +2,7 @@
 
 from typing import TypeVar
 
-from sealing.records import Record
+from sealing.formats.records import Record
 
 MAX_ENTRIES = 1000
 MAX_CHARACTERS = 4 * 1024 * 1024

@@ -9,7 +9,7 @@ from jsonpointer import JsonPointer, escape
 from door.matching.times import Time
 from door.matching.truth import Doubt, Truth
 from door.redaction import MARK, is_redacted
-from sealing.results import StateChange
+from sealing.formats.results import StateChange
 from worlddoor.grading.answers import REDACTION_CURE, Answer
 from worlddoor.grading.size_limit import SizeLimit
 

@@ -4,9 +4,9 @@ from door.callers import AGENT
 from door.decision import Code
 from door.matching.truth import Doubt
 from door.outcomes import Status
-from sealing.records import Row
-from sealing.results import Facts, ProcessFacts, WorkerResult, WorkerStatus
-from sealing.scenario import TASK
+from sealing.config.scenario import TASK
+from sealing.formats.records import Row
+from sealing.formats.results import Facts, ProcessFacts, WorkerResult, WorkerStatus
 from worlddoor.grading.answers import DoubtfulRows, RowIds
 from worlddoor.grading.calls import Call
 

@@ -8,7 +8,7 @@ from door.matching import conditions
 from door.matching.conditions import Condition
 from door.matching.truth import CHECK_STATE, NO, YES, Match, Truth
 from door.outcomes import Flag
-from sealing.records import Row
+from sealing.formats.records import Row
 
 # JSON that the log could not parse: too large, in another charset, or a stream of lines or events.
 _LIKE_JSON = re.compile(rb"\W{0,3}?[\[{]|(?:data|event|id):")

@@ -1,4 +1,4 @@
-"""An operation's parameters and body as a tool's arguments, placed so that `door.requests` builds the same request."""
+"""An operation's parameters and body as a tool's arguments, placed so that the door builds the same request."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from door.requests import FORM
-from door.routes import READ_METHODS, Route
+from door.messages.requests import FORM
+from door.routing.routes import READ_METHODS, Route
 from sealing.errors import InputError
 from worlddoor.openapi import encodings
 from worlddoor.openapi.document import Details, Document, Part

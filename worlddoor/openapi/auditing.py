@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import quote
 
-from door.actions import Router
-from door.routes import Route, Segment, Tool
-from sealing.contract import Contract
+from door.routing.actions import Router
+from door.routing.routes import Route, Segment, Tool
+from sealing.config.contract import Contract
 from worlddoor.openapi.document import Document
 from worlddoor.openapi.writing import one_line
 

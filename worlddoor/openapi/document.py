@@ -11,8 +11,8 @@ from urllib.parse import unquote
 from jsonpointer import JsonPointerException, resolve_pointer
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from door.routes import Route
-from sealing import documents
+from door.routing.routes import Route
+from sealing.config import documents
 from sealing.errors import InputError
 from worlddoor.openapi.parsing import parse
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import Field
 
-from door.styles import PATH_STYLES
+from door.routing.styles import PATH_STYLES
 from worlddoor.openapi.document import Part
 
 Entry = dict[str, Any]

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from door.routes import Route
-from sealing.documents import unknown
+from door.routing.routes import Route
+from sealing.config.documents import unknown
 from sealing.errors import InputError
 from worlddoor.openapi.arguments import Arguments
 from worlddoor.openapi.auditing import looks_like_hook

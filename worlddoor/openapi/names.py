@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 
-from sealing.canonical import sha256
+from sealing.crypto.canonical import sha256
 from worlddoor.openapi.document import Operation
 
 MAX_LENGTH = 64

@@ -8,7 +8,7 @@ import yaml
 from yaml.constructor import SafeConstructor
 
 from door import values
-from sealing import documents
+from sealing.config import documents
 from sealing.errors import InputError
 
 _FORMS = {".json": "JSON", ".yaml": "YAML", ".yml": "YAML"}

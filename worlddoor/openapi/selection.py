@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from sealing.documents import unknown
+from sealing.config.documents import unknown
 from sealing.errors import InputError
 from worlddoor.openapi.document import Operation
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import tomli_w
 
-from door.routes import METHODS, READ_METHODS
+from door.routing.routes import METHODS, READ_METHODS
 
 _EXAMPLE_TOOLS = 3
 _REWRITE_URLS = "rewrite_urls = true  # so that a client which follows a URL in an answer stays behind the door"

@@ -6,7 +6,7 @@ from collections.abc import Container
 from dataclasses import dataclass
 from typing import Literal
 
-from sealing.results import Changes, Result, StateChange
+from sealing.formats.results import Changes, Result, StateChange
 from worlddoor.bundle import ACTIONS
 from worlddoor.report.text import cut
 

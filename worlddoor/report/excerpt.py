@@ -8,10 +8,10 @@ from datetime import datetime
 from typing import Any
 
 from door.outcomes import NoticeCode
-from door.routes import READ_METHODS
+from door.routing.routes import READ_METHODS
 from sealing.errors import EvidenceError
-from sealing.records import Notice, Row
-from sealing.results import Result, Verdict
+from sealing.formats.records import Notice, Row
+from sealing.formats.results import Result, Verdict
 from worlddoor.bundle import ACTIONS, Bundle
 from worlddoor.report import changes
 from worlddoor.report.text import cut, tail

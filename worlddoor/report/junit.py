@@ -5,7 +5,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
 from door.outcomes import NoticeCode
-from sealing.results import Verdict
+from sealing.formats.results import Verdict
 from worlddoor.report.summary import Entry, Summary
 from worlddoor.report.text import printable
 

@@ -8,8 +8,8 @@ from operator import attrgetter
 from typing import Any
 
 from door.outcomes import NoticeCode
-from sealing.results import Result, Verdict
-from sealing.scenario import TASK
+from sealing.config.scenario import TASK
+from sealing.formats.results import Result, Verdict
 from worlddoor.report.text import cut, printable
 
 FORMAT = 1

@@ -10,7 +10,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from door.callers import AGENT
-from sealing.results import Result, Verdict
+from sealing.formats.results import Result, Verdict
 from worlddoor.report import changes
 from worlddoor.report.summary import GRADED, UNGRADED, Summary, Tally
 from worlddoor.report.text import cut, printable, tail

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from door.outcomes import Status
+from sealing.config.scenario import Scenario
 from sealing.errors import WorlddoorError
-from sealing.records import Trial, World
-from sealing.results import Boundaries, ProcessFacts
-from sealing.scenario import Scenario
+from sealing.formats.records import Trial, World
+from sealing.formats.results import Boundaries, ProcessFacts
 from worlddoor.running import ports
 from worlddoor.running.plan import RunContext, worker_variable
 from worlddoor.running.processes import ProcessGroup, shell

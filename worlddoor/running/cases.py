@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from door.redaction import Redactor
-from sealing import home
-from sealing import scenario as scenarios
-from sealing.contract import Contract
+from sealing.config import home
+from sealing.config import scenario as scenarios
+from sealing.config.contract import Contract
+from sealing.config.scenario import Scenario
 from sealing.errors import InputError
-from sealing.scenario import Scenario
 
 
 @dataclass(frozen=True)

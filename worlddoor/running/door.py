@@ -12,14 +12,14 @@ from typing import Self
 
 from door import __version__
 from door.redaction import TOKEN, Redactor
-from sealing import home
-from sealing import manifest as manifests
-from sealing.attempts import Authority
-from sealing.contract import AGENT_ENV
+from sealing.config import home
+from sealing.config import manifest as manifests
+from sealing.config.contract import AGENT_ENV
+from sealing.config.manifest import Manifest
+from sealing.config.seal import Seal
 from sealing.errors import InputError, UnavailableError
-from sealing.evidence import Verifier
-from sealing.manifest import Manifest
-from sealing.seal import Seal
+from sealing.formats.attempts import Authority
+from sealing.formats.evidence import Verifier
 from worlddoor.client import URL_VARIABLE, Client, ControlError
 
 _STOP_SECONDS = 20

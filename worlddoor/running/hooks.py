@@ -5,9 +5,9 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from typing import Any
 
-from sealing.contract import Contract
+from sealing.config.contract import Contract
 from sealing.errors import WorlddoorError
-from sealing.records import HookAnswer, UnsettledWrite
+from sealing.formats.records import HookAnswer, UnsettledWrite
 from worlddoor.client import Client
 
 # A write is waited for until it is this old, so one that never settles does not delay each trial that follows.

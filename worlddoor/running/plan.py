@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from door.redaction import SHORTEST_CREDENTIAL
-from sealing import home
-from sealing.addresses import Address, check_headers
-from sealing.contract import AGENT_ENV, Contract
-from sealing.documents import unknown
+from sealing.config import home
+from sealing.config.addresses import Address, check_headers
+from sealing.config.contract import AGENT_ENV, Contract
+from sealing.config.documents import unknown
 from sealing.errors import InputError
 from worlddoor import time_limit
 from worlddoor.acting import variable_name

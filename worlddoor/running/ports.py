@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from sealing.addresses import Address
+from sealing.config.addresses import Address
 from worlddoor.running.processes import ProcessGroup
 
 START_SECONDS = 30

@@ -14,7 +14,7 @@ from typing import IO
 
 import psutil
 
-from sealing.results import CUT_MARK, Cleanup, ProcessFacts
+from sealing.formats.results import CUT_MARK, Cleanup, ProcessFacts
 
 GRACE_SECONDS = 0.5
 """Between SIGTERM and SIGKILL."""

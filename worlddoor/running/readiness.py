@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from door.callers import Caller, Role
 from door.decision import Code
 from door.outcomes import NoticeCode
-from sealing.contract import AGENT_ENV, Contract
-from sealing.records import Row
-from sealing.results import Result, Verdict
+from sealing.config.contract import AGENT_ENV, Contract
+from sealing.formats.records import Row
+from sealing.formats.results import Result, Verdict
 from worlddoor.running.cases import Case
 
 _MOST_UNMATCHED = 10

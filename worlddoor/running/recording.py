@@ -10,13 +10,13 @@ from typing import Any
 
 from door import __version__, values
 from door.outcomes import NoticeCode
-from sealing.canonical import digest
-from sealing.contract import AGENT_ENV
+from sealing.config.contract import AGENT_ENV
+from sealing.config.scenario import Scenario
+from sealing.crypto.canonical import digest
 from sealing.errors import EvidenceError, WorlddoorError
-from sealing.evidence import Expectation
-from sealing.records import Notice, Trial
-from sealing.results import Facts, ProcessFacts, Result, ToolFacts
-from sealing.scenario import Scenario
+from sealing.formats.evidence import Expectation
+from sealing.formats.records import Notice, Trial
+from sealing.formats.results import Facts, ProcessFacts, Result, ToolFacts
 from worlddoor.bundle import EVIDENCE, RESULT, SCENARIO, Bundle
 from worlddoor.grading import grade
 from worlddoor.running.agents import AGENT, AgentFacts

@@ -11,8 +11,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from door.outcomes import NoticeCode
-from sealing import home, seal
-from sealing.results import Result
+from sealing.config import home, seal
+from sealing.formats.results import Result
 from worlddoor.bundle import Bundle
 from worlddoor.client import URL_VARIABLE
 from worlddoor.running import isolation, processes

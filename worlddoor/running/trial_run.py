@@ -4,10 +4,10 @@ import time
 from contextlib import suppress
 
 from door.outcomes import NoticeCode, Status
-from sealing.attempts import Authority
 from sealing.errors import WorlddoorError
-from sealing.records import Trial, World
-from sealing.results import Result
+from sealing.formats.attempts import Authority
+from sealing.formats.records import Trial, World
+from sealing.formats.results import Result
 from worlddoor.running import ports
 from worlddoor.running.agents import AGENT, AgentDriver
 from worlddoor.running.hooks import Hooks, WorldError

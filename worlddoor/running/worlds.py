@@ -7,9 +7,9 @@ from typing import Protocol
 
 import httpx
 
-from sealing.addresses import Address
-from sealing.contract import Contract
-from sealing.results import ProcessFacts
+from sealing.config.addresses import Address
+from sealing.config.contract import Contract
+from sealing.formats.results import ProcessFacts
 from worlddoor.running import ports
 from worlddoor.running.hooks import WorldError
 from worlddoor.running.plan import Plan, RunContext

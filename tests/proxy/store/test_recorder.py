@@ -1,24 +1,20 @@
 import asyncio
 import secrets
+from dataclasses import replace
 
 import pytest
 
+from door.decision import Code, Refusal
 from proxy.store.database import Database
+from proxy.store.entries import Admit, NewRow
 from proxy.store.recorder import Recorder
 from proxy.store.worlds import Identity
 from sealing.errors import UnavailableError
 
 
 def _refusal(tag, number, **changes):
-    return {
-        "method": "GET",
-        "path": f"/{tag}",
-        "query": str(number),
-        "arguments": {},
-        "argument_conflicts": [],
-        "flags": [],
-        "screened": {"code": "identity_conflict", "status": 403, "detail": "no one's"},
-    } | changes
+    row = NewRow("GET", f"/{tag}", str(number), arguments={}, argument_conflicts=[], flags=[])
+    return Admit(None, replace(row, **changes), request_refusal=Refusal(Code.IDENTITY_CONFLICT, "no one's"))
 
 
 def _record(postgres, entries):
@@ -26,7 +22,7 @@ def _record(postgres, entries):
 
     async def run():
         recorder = Recorder(Database(postgres), Identity("shop", "shop", "digest", None, "key"), commits.append)
-        answers = await asyncio.gather(*[recorder.record(None, entry) for entry in entries], return_exceptions=True)
+        answers = await asyncio.gather(*map(recorder.admit, entries), return_exceptions=True)
         await recorder.close()
         return answers
 
@@ -44,7 +40,7 @@ def test_calls_that_come_together_share_a_commit_and_each_gets_its_own_answer(po
     answers, commits = _record(postgres, [_refusal(tag, number) for number in range(40)])
 
     assert commits == 1
-    assert list(_stored(sql, tag)) == list(enumerate(answer["id"] for answer in answers))
+    assert list(_stored(sql, tag)) == list(enumerate(answer.id for answer in answers))
 
 
 @pytest.mark.parametrize(
@@ -56,4 +52,4 @@ def test_a_row_that_cannot_be_stored_fails_alone(postgres, sql, unstorable):
     answers, _ = _record(postgres, [_refusal(tag, n, **unstorable if n in bad else {}) for n in range(40)])
 
     assert {number for number, answer in enumerate(answers) if isinstance(answer, UnavailableError)} == bad
-    assert list(_stored(sql, tag)) == [(n, answer["id"]) for n, answer in enumerate(answers) if n not in bad]
+    assert list(_stored(sql, tag)) == [(n, answer.id) for n, answer in enumerate(answers) if n not in bad]

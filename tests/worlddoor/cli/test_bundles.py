@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from sealing.canonical import digest
-from sealing.results import Facts
-from sealing.scenario import Scenario
+from sealing.config.scenario import Scenario
+from sealing.crypto.canonical import digest
+from sealing.formats.results import Facts
 from tests.conftest import CONTRACT
 from tests.harness.commands import RETURNS, worlddoor
 from tests.worlddoor.cli.in_process import cli_fixture  # noqa: F401

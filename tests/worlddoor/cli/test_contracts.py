@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from sealing import contract as contracts
+from sealing.config import contract as contracts
 from tests.conftest import CONTRACT
 from tests.worlddoor.cli.in_process import cli_fixture  # noqa: F401
 

@@ -3,15 +3,15 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from door import arguments
-from door.actions import Router
-from door.bodies import Body
+from door.messages import arguments
+from door.messages.bodies import Body
+from door.messages.requests import Request
 from door.outcomes import Outcome
-from door.requests import Request
-from door.routes import Route, Tool
-from sealing.records import Row
-from sealing.results import Facts
-from sealing.scenario import Scenario
+from door.routing.actions import Router
+from door.routing.routes import Route, Tool
+from sealing.config.scenario import Scenario
+from sealing.formats.records import Row
+from sealing.formats.results import Facts
 from worlddoor.grading import grade
 
 START = datetime(2026, 1, 1, tzinfo=UTC)

@@ -1,4 +1,4 @@
-from sealing.results import Changes
+from sealing.formats.results import Changes
 
 
 def test_every_caller_has_an_entry_but_the_harness(trial):

@@ -1,9 +1,9 @@
 import json
 import weakref
 
-from sealing.canonical import canonical
-from sealing.records import Row
-from sealing.results import Result
+from sealing.crypto.canonical import canonical
+from sealing.formats.records import Row
+from sealing.formats.results import Result
 from worlddoor.grading import grade
 
 

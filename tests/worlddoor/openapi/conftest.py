@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 
-from sealing import contract as contracts
+from sealing.config import contract as contracts
 from worlddoor.openapi import import_contract
 
 PUBLISHED = Path(__file__).parents[4] / "shared/data/openapi"

@@ -1,6 +1,6 @@
 import pytest
 
-from door.requests import FORM, build
+from door.messages.requests import FORM, build
 from worlddoor.openapi import import_contract
 
 JSON = "application/json"

@@ -1,6 +1,6 @@
 import pytest
 
-from sealing import contract as contracts
+from sealing.config import contract as contracts
 from worlddoor.openapi import audit, import_contract
 
 GET_ORDER = "GET /orders/{order_id}"

@@ -4,10 +4,10 @@ import tomllib
 import pytest
 import yaml
 
-from door.requests import build
-from door.routes import METHODS
-from sealing import contract as contracts
-from sealing import seal
+from door.messages.requests import build
+from door.routing.routes import METHODS
+from sealing.config import contract as contracts
+from sealing.config import seal
 from sealing.errors import InputError
 from worlddoor.openapi import audit, import_contract
 

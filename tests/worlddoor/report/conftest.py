@@ -1,6 +1,6 @@
 import pytest
 
-from sealing.results import Result
+from sealing.formats.results import Result
 
 
 @pytest.fixture(scope="session")

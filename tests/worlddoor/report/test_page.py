@@ -11,7 +11,7 @@ from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.wait import WebDriverWait
 
-from sealing.records import Row, timestamp
+from sealing.formats.records import row_keys, timestamp
 from worlddoor.bundle import ACTIONS, RESULT, Bundle
 from worlddoor.report import page
 
@@ -28,7 +28,7 @@ def moment(seconds):
 
 def row(id, seconds, caller="agent", **fields):
     plain = {"method": "GET", "path": "/orders/1043", "query": "", "agent_tool": "get_order", "outcome": "committed"}
-    empty = dict.fromkeys(Row.model_fields) | {"arguments": {}, "argument_conflicts": [], "flags": []}
+    empty = dict.fromkeys(row_keys(1)) | {"arguments": {}, "argument_conflicts": [], "flags": []}
     return empty | plain | {"id": id, "at": moment(seconds), "caller": caller} | fields
 
 

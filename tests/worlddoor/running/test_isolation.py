@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from psycopg.conninfo import conninfo_to_dict
 
-from sealing import home
+from sealing.config import home
 from tests.harness.commands import eventually
 from tests.worlddoor.running.project import CONTRACT, LOOKS, Project, findings, notices, workers
 from worlddoor.running.isolation import IsolationError, Sandbox

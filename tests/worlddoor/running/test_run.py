@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import psycopg
 import pytest
 
-from sealing import contract, seal
+from sealing.config import contract, seal
 from tests.harness.commands import eventually, worlddoor
 from tests.worlddoor.running.project import LOOKS, NO_REFUND, Project, findings, notices, workers
 

@@ -1,0 +1,89 @@
+"""Looks for the world's address in an answer's body as it passes, and with `rewrite_urls` puts the channel there."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+from door.links import urls
+from door.links.links import Links
+from door.messages import compression, headers
+from door.messages.headers import Headers
+
+_TEXT = re.compile(
+    rb"\s*(?:text/[^;]*|[^;]*[/+.-](?:(?:nd|geo)?json[l5]?|json-seq|jsonlines|xml|yaml|toml|csv|graphql|javascript"
+    rb"|ecmascript|mpegurl|urlencoded)|application/x-amz-json[^;]*|)\s*(?:;|$)",
+    re.IGNORECASE,
+)
+
+
+@lru_cache(maxsize=256)
+def is_readable_text(content_type: bytes, coding: bytes) -> bool:
+    """An answer with no type may be text too."""
+    known = coding.lower() in compression.CODINGS or coding.lower() in (b"", b"identity")
+    return known and bool(_TEXT.match(content_type))
+
+
+def without_size(head: Headers) -> list[tuple[bytes, bytes]]:
+    """Less what is true only of the world's own bytes. `ETag` stays: it names a version, and `If-Match` needs it."""
+    dropped = (b"content-length", b"accept-ranges")
+    return [pair for pair in head if pair[0] not in dropped and not headers.is_checksum(pair[0])]
+
+
+class BodyRewriter:
+    """Takes one body in parts. It holds back only the few bytes at a part's end that could begin the address."""
+
+    def __init__(self, links: Links, content_type: bytes, coding: bytes) -> None:
+        self._links, self._type, self._coding = links, content_type, coding.lower()
+        self._decompressor = compression.Decompressor(self._coding) if self._coding in compression.CODINGS else None
+        self._compress: compression.Compress | None = None
+        self._before = self._held = b""
+        self._opaque = False
+        self.found = False
+
+    def is_needed_for(self, whole_body: bytes) -> bool:
+        if not self._decompressor and not self._links.world.may_be_in(whole_body):
+            return False
+        trial = BodyRewriter(self._links, self._type, self._coding)
+        trial.look(whole_body, last=True)
+        return trial.found
+
+    def look(self, part: bytes, last: bool) -> None:
+        """Only learn whether the address is there."""
+        if self.found or self._opaque:
+            return
+        if last and not (self._decompressor or self._held or self._links.world.may_be_in(part)):
+            return
+        try:
+            for piece in self._pieces(part):
+                self._text(piece, last=False)
+                if self.found:
+                    return
+            self._text(b"", last)
+        except compression.CorruptError:
+            self._opaque = True
+
+    def rewrite(self, part: bytes, last: bool) -> bytes:
+        """What the caller gets for this part, in the coding that it came in. Raises CorruptError."""
+        if not self._decompressor:
+            return self._text(part, last)
+        compress = self._compress = self._compress or compression.compressor(self._coding)
+        output = [compress(self._text(piece, last=False), False) for piece in self._pieces(part)]
+        if last and not self._decompressor.finished:
+            raise compression.CorruptError("the compressed body ends early")
+        return b"".join([*output, compress(self._text(b"", last), True) if last else b""])
+
+    def _pieces(self, part: bytes) -> Iterable[bytes]:
+        return self._decompressor.feed(part) if self._decompressor else (part,)
+
+    def _text(self, piece: bytes, last: bool) -> bytes:
+        self._opaque = self._opaque or (not self._type and b"\0" in piece)
+        # One byte that has gone already is kept, since what stands before `//host` decides whether it is a URL.
+        text, start = self._before + self._held + piece, len(self._before)
+        if self._opaque:
+            self._before = self._held = b""
+            return text[start:]
+        end = len(text) if last else max(start, urls.undecided_from(text, self._links.world))
+        rewritten, end = self._links.in_text(text, start, end)
+        self.found = self.found or rewritten != text[start:end]
+        self._before, self._held = text[max(end - 1, 0) : end], text[end:]
+        return rewritten

@@ -1,0 +1,243 @@
+"""The control API. Its handlers run in threads, so that the store's slow work never holds up a call."""
+
+import hmac
+import json
+import re
+from collections.abc import Callable
+from datetime import timedelta
+from functools import partial
+from typing import Annotated, Any
+
+import orjson
+from anyio import from_thread, to_thread
+from pydantic import Field
+from sqlalchemy import Row
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from door import __version__, values
+from door.callers import HARNESS
+from door.messages import requests as calls
+from door.outcomes import Status
+from door.routing.routes import READ_METHODS
+from proxy.control import problems
+from proxy.control.signer import EvidenceSigner
+from proxy.pipeline.incoming import IncomingRequest
+from proxy.pipeline.metrics import Metrics
+from proxy.pipeline.pipeline import Pipeline
+from proxy.setup import Setup
+from proxy.store import actions, closing, worlds
+from proxy.store.database import Database, NotFoundError
+from proxy.store.trials import Trials
+from sealing.config import documents
+from sealing.config import scenario as scenarios
+from sealing.config.contract import ID_PATTERN
+from sealing.config.documents import Document, unknown
+from sealing.errors import InputError, UnavailableError
+from sealing.formats import evidence
+from sealing.formats.records import Health, HookAnswer, Record, Trial, UnsettledWrite
+
+MAX_BODY_BYTES = 4 * 1024 * 1024
+MAX_RESULT_BYTES = 128 * 1024 * 1024
+PAGE_ROWS, PAGE_BYTES = 1000, 8 * 1024 * 1024
+UNSETTLED_SECONDS = 120
+"""How long a write that the world never answered is taken to be still under way."""
+
+Handler = Callable[[Request, bytes], Any]
+
+
+class NewWorld(Document):
+    # Not `.` or `..`, which clients take out of a URL: such a world could never be read or deleted.
+    name: Annotated[str, Field(pattern=re.compile(rf"^(?!\.\.?$){ID_PATTERN}\Z"))]
+    url: str | None = None
+    headers: dict[str, str] = Field(default={})
+    operations: dict[str, str] = Field(default={})
+
+
+class Control:
+    def __init__(self, setup: Setup, database: Database, pipeline: Pipeline, metrics: Metrics, public_url: str) -> None:
+        self._setup, self._database, self._pipeline, self._metrics = setup, database, pipeline, metrics
+        self._public_url, self._scope = public_url, setup.identity.scope
+        self._trials = Trials(database, setup.identity, setup.seal)
+        self._signer = EvidenceSigner(setup, database, self._trials)
+
+    def app(self) -> Starlette:
+        world, trial = "/v1/worlds/{name}", "/v1/trials/{id}"
+        routes = [
+            Route("/health", self._health),
+            self._route("GET", "/metrics", lambda *_: Response(self._metrics.exposition(), media_type=_METRICS)),
+            self._route("GET", "/v1/key", lambda *_: evidence.public_key(self._setup.signing_key.public_key())),
+            self._route("POST", "/v1/worlds", self._create_world, status=201),
+            self._route("GET", world, self._get_world),
+            self._route("DELETE", world, self._delete_world),
+            self._route("POST", world + "/hooks/{hook}", self._call_hook),
+            self._route("GET", world + "/unsettled", self._list_unsettled),
+            self._route("POST", world + "/trials", self._start_trial, status=201),
+            self._route("GET", "/v1/trials", self._list_trials),
+            self._route("GET", trial, lambda request, _: _trial(self._trials.get(_id(request)))),
+            self._route(
+                "POST", trial + "/stop-clock", lambda request, _: _trial(self._trials.stop_clock(_id(request)))
+            ),
+            self._route("POST", trial + "/close", partial(self._finish, Status.CLOSED)),
+            self._route("POST", trial + "/cancel", partial(self._finish, Status.CANCELLED)),
+            self._route("POST", trial + "/workers/{worker}/expire", self._expire_worker),
+            self._route("GET", trial + "/actions", self._list_actions),
+            self._route("POST", trial + "/admit", lambda request, body: self._signer.admit(_id(request), body)),
+            self._route("POST", trial + "/result", self._post_result, limit=MAX_RESULT_BYTES),
+            self._route("GET", trial + "/evidence", lambda request, _: self._signer.final(_id(request))),
+        ]
+        return Starlette(routes=routes, exception_handlers=problems.HANDLERS)
+
+    def _route(self, method: str, path: str, handler: Handler, status: int = 200, limit: int = MAX_BODY_BYTES) -> Route:
+        async def endpoint(request: Request) -> Response:
+            scheme, _, token = request.headers.get("authorization", "").partition(" ")
+            if scheme.lower() != "bearer" or not hmac.compare_digest(
+                token.encode(), self._setup.control_token.encode()
+            ):
+                raise HTTPException(401, "the control token is missing or wrong", {"WWW-Authenticate": "Bearer"})
+            if "%00" in f"{request.scope['raw_path']}{request.url.query}":
+                raise NotFoundError("no name holds a NUL character")
+            body = bytearray()
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > limit:
+                    raise HTTPException(413, f"the body is larger than {limit} bytes")
+            answer = await to_thread.run_sync(handler, request, bytes(body), abandon_on_cancel=True)
+            return answer if isinstance(answer, Response) else _json(answer, status)
+
+        return Route(path, endpoint, methods=[method])
+
+    async def _health(self, _: Request) -> Response:
+        if problem := self._setup.seal.lists.problem():
+            raise UnavailableError(f"the seal cannot be used: {problem}")
+        try:
+            await self._pipeline.look_up(None)
+        except UnavailableError as error:
+            # Anyone may ask, so the driver's words, which name hosts and users, stay out.
+            raise UnavailableError("the database cannot be used") from error
+        identity = self._setup.identity
+        return _json(
+            Health(version=__version__, seal_digest=identity.seal_digest, manifest_digest=identity.manifest_digest)
+        )
+
+    def _create_world(self, _: Request, body: bytes) -> Record:
+        new = documents.validate(NewWorld, _parse(body), "world")
+        location = self._setup.location(new.url, new.headers, new.operations)
+        with self._database.transaction() as connection:
+            id = worlds.create(connection, self._scope, new.name, location)
+        return self._setup.addresses(self._public_url, id, new.name)
+
+    def _get_world(self, request: Request, _: bytes) -> Record:
+        world = self._world(request)
+        return self._setup.addresses(self._public_url, world.id, world.name)
+
+    def _delete_world(self, request: Request, _: bytes) -> Record:
+        name = request.path_params["name"]
+        id = self._trials.remove_world(name, Status.CANCELLED)
+        from_thread.run_sync(self._pipeline.forget, id)
+        return self._setup.addresses(self._public_url, id, name)
+
+    def _call_hook(self, request: Request, _: bytes) -> Record:
+        hooks, name = self._setup.contract.hook_routes, request.path_params["hook"]
+        if name not in hooks:
+            raise NotFoundError(unknown("hook", name, hooks))
+        world, limit = self._world(request), self._setup.limits.max_body_bytes
+        redactor = self._setup.redactor.plus(self._setup.world_headers(world.headers).values())
+        if world.trial_id:
+            closing.wait_for_calls(self._database, world.trial_id)
+        call = calls.Request(hooks[name].method, hooks[name].fill({}))
+        answer = from_thread.run(self._pipeline.handle, IncomingRequest(world.id, HARNESS, call))
+        body = from_thread.run(answer.read, limit)
+        return HookAnswer(status=answer.status, result=redactor.value(body.json()) if body else None)
+
+    def _list_unsettled(self, request: Request, _: bytes) -> dict[str, Any]:
+        world, contract = self._world(request), self._setup.contract
+        within = timedelta(seconds=max(UNSETTLED_SECONDS, 2 * self._setup.limits.world_seconds))
+        writes = [
+            UnsettledWrite(id=call.id, trial_id=call.trial_id, seconds=call.age.total_seconds()).model_dump()
+            for call in actions.unsettled(self._database, world, worlds.server(world, self._setup.identity), within)
+            if (
+                contract.effect(call.agent_tool) == "write"
+                if call.agent_tool in contract.tools
+                else call.method not in READ_METHODS
+            )
+        ]
+        return {"writes": writes}
+
+    def _start_trial(self, request: Request, body: bytes) -> Record:
+        scenario = scenarios.validate(_parse(body or b"{}"), self._setup.contract)
+        standing = request.query_params.get("standing") == "true"
+        if standing and (scenario.document() or self._setup.manifest):
+            raise InputError("a standing trial has no scenario, and evaluation mode has no standing trial")
+        return _trial(self._trials.start(request.path_params["name"], None if standing else scenario))
+
+    def _list_trials(self, request: Request, _: bytes) -> dict[str, Any]:
+        found = self._trials.latest(request.query_params.get("world"), min(_number(request, "limit", 50), PAGE_ROWS))
+        return {"trials": [_trial(trial).model_dump(mode="json") for trial in found]}
+
+    def _finish(self, status: Status, request: Request, _: bytes) -> Record:
+        return _trial(self._trials.finish(_id(request), status))
+
+    def _expire_worker(self, request: Request, _: bytes) -> Record:
+        worker, separate = request.path_params["worker"], self._setup.contract.address_envs
+        if worker not in separate:
+            raise InputError(unknown("separate worker", worker, separate))
+        return _trial(self._trials.expire_worker(_id(request), worker))
+
+    def _list_actions(self, request: Request, _: bytes) -> Response:
+        trial_id, last = self._trials.get(_id(request)).id, _number(request, "after", 0)
+        page: list[bytes] = []
+        size, following = 0, None
+        for row in actions.read(self._database, actions.Selection(trial_id), after=last):
+            if len(page) == PAGE_ROWS or size >= PAGE_BYTES:
+                following = f"/v1/trials/{trial_id}/actions?after={last}"
+                break
+            page.append(orjson.dumps(row))
+            size, last = size + len(page[-1]), row["id"]
+        return _json({"actions": list(map(orjson.Fragment, page)), "next": following})
+
+    def _post_result(self, request: Request, body: bytes) -> dict[str, Any]:
+        result = _parse(body)
+        if not isinstance(result, dict):
+            raise InputError("a result is a JSON object")
+        return self._signer.accept(_id(request), result)
+
+    def _world(self, request: Request) -> Row[Any]:
+        with self._database.transaction() as connection:
+            return worlds.find(connection, self._scope, request.path_params["name"])
+
+
+_METRICS = "text/plain; version=0.0.4"
+
+
+def _trial(row: Row[Any]) -> Trial:
+    fields = row._asdict()
+    fields |= {"trial_id": row.id, "scenario": row.scenario.get("name", "unnamed")}
+    fields |= {"notices": row.notices or [], "deadlines": row.deadlines or {}, "late_workers": row.late_workers or []}
+    return Trial.model_validate(fields)
+
+
+def _id(request: Request) -> str:
+    return str(request.path_params["id"])
+
+
+def _number(request: Request, name: str, default: int) -> int:
+    text = request.query_params.get(name, str(default))
+    if not (text.isascii() and text.isdecimal() and len(text) < 19):
+        raise InputError(f"{name} is not a whole number")
+    return int(text)
+
+
+def _parse(body: bytes) -> Any:
+    try:
+        return json.loads(body, object_pairs_hook=values.unique_keys)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"the body is not valid JSON: {error}") from error
+
+
+def _json(content: Record | dict[str, Any], status: int = 200) -> Response:
+    data = content.model_dump_json() if isinstance(content, Record) else orjson.dumps(content)
+    return Response(data, status, media_type="application/json")

@@ -1,0 +1,72 @@
+"""Checks attempts, and signs what the store holds of a trial."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Row
+
+from door import __version__
+from proxy.setup import Setup
+from proxy.store import actions
+from proxy.store.database import ConflictError, Database
+from proxy.store.trials import Trials
+from sealing.config import documents
+from sealing.errors import EvidenceError, InputError
+from sealing.formats import evidence
+from sealing.formats.evidence import Evidence
+from sealing.formats.records import timestamp
+
+
+class EvidenceSigner:
+    def __init__(self, setup: Setup, database: Database, trials: Trials) -> None:
+        self._setup, self._database, self._trials = setup, database, trials
+
+    def admit(self, trial_id: str, packet: bytes) -> dict[str, Any]:
+        """Open a waiting trial for a signed attempt, and return the ready evidence."""
+        authority, summary = self._setup.authority, self._setup.summary
+        if authority is None or summary is None:
+            raise ConflictError("this sidecar is not in evaluation mode, so its trials need no admission")
+        attempt, trial = authority.read(packet), self._trials.get(trial_id)
+        bindings = {
+            key: getattr(trial, key) for key in ("dispatch_id", "seal_digest", "scenario_digest", "manifest_digest")
+        }
+        if wrong := [
+            key for key, value in {**bindings, "room_id": trial.world}.items() if getattr(attempt, key) != value
+        ]:
+            raise EvidenceError(f"the attempt is bound to another {', '.join(wrong)} than the trial's")
+        trial = self._trials.admit(trial_id, authority.facts(attempt, summary))
+        return self._sign(
+            trial, trial.started_at, stage="ready", contents=None, enforcement="cooperative", verdict=None
+        )
+
+    def final(self, trial_id: str) -> dict[str, Any]:
+        """The evidence that the result got or, with none posted, evidence over the rows alone."""
+        trial = self._trials.frozen(trial_id)
+        return trial.evidence or self._over_rows(trial, trial.frozen_at, None)
+
+    def accept(self, trial_id: str, result: dict[str, Any]) -> dict[str, Any]:
+        trial = self._trials.frozen(trial_id)
+        signed = self._over_rows(trial, trial.now, result)
+        self._trials.keep_evidence(trial_id, signed)
+        return signed
+
+    def _over_rows(self, trial: Row[Any], moment: datetime, result: dict[str, Any] | None) -> dict[str, Any]:
+        try:
+            contents = evidence.summarise(actions.read(self._database, actions.Selection(trial.id)), result)
+        except EvidenceError as error:
+            # Rows are cleaned as they are written, so it is the caller's result that cannot be signed.
+            raise InputError(str(error)) from error
+        enforcement, verdict = (result or {}).get("enforcement", "cooperative"), (result or {}).get("verdict")
+        return self._sign(trial, moment, stage="final", contents=contents, enforcement=enforcement, verdict=verdict)
+
+    def _sign(self, trial: Row[Any], moment: datetime, **claims: Any) -> dict[str, Any]:
+        facts = {
+            "format": 1,
+            "version": __version__,
+            "issued_at": timestamp(moment),
+            "trial_id": trial.id,
+            "notices": sorted({notice["code"] for notice in trial.notices or ()}),
+            **{key: getattr(trial, key) for key in ("status", "seal_digest", "scenario_digest", "evaluation")},
+        }
+        claim = documents.validate(Evidence, facts | claims, "result")
+        return evidence.sign(claim, self._setup.signing_key, self._setup.redactor.literals)

@@ -1,0 +1,125 @@
+"""The data port: finds the caller by its channel, reads the whole request within the limits, and hands it on."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from starlette.types import Message, Receive, Scope, Send
+
+from door.callers import AGENT, Caller
+from door.decision import Code, Refusal
+from door.messages import headers
+from door.messages.requests import Request
+from door.redaction import TOKEN_PREFIX
+from proxy.inbound.protocol import HAS_LEFT, UNREAD
+from proxy.pipeline.incoming import IncomingRequest
+from proxy.pipeline.pipeline import OVERLOADED, Pipeline
+from proxy.responses import Response, Stream, UpstreamError
+from proxy.setup import Setup
+from sealing.config.contract import MCP_PATH
+
+McpHandler = Callable[[IncomingRequest, Scope, Receive, Send], Awaitable[Response | None]]
+"""Answers by itself, or returns the response to be sent."""
+
+
+class Listener:
+    """A raw ASGI endpoint, since a framework's router would decode the path before the door had seen it."""
+
+    def __init__(self, setup: Setup, pipeline: Pipeline, mcp: McpHandler | None) -> None:
+        self._setup, self._limits, self._pipeline, self._mcp = setup, setup.limits, pipeline, mcp
+        # With no one to give a channel to, a world's own `/w/...` routes pass untouched.
+        self._channel_start = "/w/" if len(setup.contract.callers) > 1 else f"/w/{TOKEN_PREFIX}"
+        self._held_bytes = 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        channel, path = self._split(scope["raw_path"].decode())
+        world, caller = self._identify(channel)
+        chunks: list[bytes] = []
+        try:
+            excess = scope.get(UNREAD) or self._excess(scope) or await self._read(receive, chunks) or scope.get(UNREAD)
+            query = scope["query_string"].decode()
+            request = Request(scope["method"], path, query, scope["headers"], b"".join(chunks))
+            incoming = IncomingRequest(
+                world, caller, request, channel, excess=excess, has_left=scope[HAS_LEFT], until_left=receive
+            )
+            if self._mcp and path.removesuffix("/") == MCP_PATH and caller and not excess:
+                response = await self._mcp(incoming, scope, receive, send)
+            else:
+                response = await self._pipeline.handle(incoming)
+            if response:
+                await _send(response, receive, send)
+        except _CallerLeftError:
+            pass  # before its body was whole, so there was no call
+        finally:
+            self._held_bytes -= sum(map(len, chunks))
+
+    def _split(self, path: str) -> tuple[str, str]:
+        if not path.startswith(self._channel_start):
+            return "", path
+        token, _, rest = path.removeprefix("/w/").partition("/")
+        return f"/w/{token}", f"/{rest}"
+
+    def _identify(self, channel: str) -> tuple[str | None, Caller | None]:
+        bare = self._setup.bare_world
+        if not channel:
+            return bare, AGENT if bare else None
+        return self._setup.owner(channel[3:200]) or (bare, None)
+
+    def _excess(self, scope: Scope) -> Refusal | None:
+        limits = self._limits
+        if len(scope["raw_path"]) + len(scope["query_string"]) > limits.max_target_bytes:
+            return Refusal(Code.TOO_LARGE, f"the path and query are longer than {limits.max_target_bytes} bytes", 414)
+        if sum([len(name) + len(value) for name, value in scope["headers"]]) > limits.max_header_bytes:
+            return Refusal(Code.TOO_LARGE, f"the headers are larger than {limits.max_header_bytes} bytes", 431)
+        if int(headers.get(scope["headers"], b"content-length") or 0) > limits.max_body_bytes:
+            return self._body_too_large()
+        return None
+
+    async def _read(self, receive: Receive, chunks: list[bytes]) -> Refusal | None:
+        size, more = 0, True
+        while more:
+            message: Message = await receive()
+            if message["type"] == "http.disconnect":
+                raise _CallerLeftError
+            chunks.append(chunk := message["body"])
+            size, more = size + len(chunk), message["more_body"]
+            self._held_bytes += len(chunk)
+            if size > self._limits.max_body_bytes:
+                return self._body_too_large()
+            if chunk and self._held_bytes > self._limits.max_held_bytes:
+                return OVERLOADED
+        return None
+
+    def _body_too_large(self) -> Refusal:
+        return Refusal(Code.TOO_LARGE, f"the body is larger than {self._limits.max_body_bytes} bytes", 413)
+
+
+async def _send(response: Response, receive: Receive, send: Send) -> None:
+    await send({"type": "http.response.start", "status": response.status, "headers": response.headers})
+    if response.rest is None:
+        return await send({"type": "http.response.body", "body": response.body})
+    passing, leaving = (
+        asyncio.create_task(_pass_on(response.body, response.rest, send)),
+        asyncio.ensure_future(receive()),
+    )
+    try:
+        await asyncio.wait([passing, leaving], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        passing.cancel()
+        leaving.cancel()
+        with suppress(asyncio.CancelledError):
+            await passing
+        await response.rest.aclose()
+
+
+async def _pass_on(part: bytes | None, rest: Stream, send: Send) -> None:
+    # Returning with the answer unfinished makes the server cut the connection, which no caller takes for an end.
+    with suppress(UpstreamError):
+        while part is not None:
+            await send({"type": "http.response.body", "body": part, "more_body": True})
+            part = await anext(rest, None)
+        await send({"type": "http.response.body", "body": b""})
+
+
+class _CallerLeftError(Exception):
+    pass

@@ -1,0 +1,134 @@
+"""Steps 2 and 3: a call is decided, and its row is committed.
+
+They go together, because the decision is finished in the statement that writes the row. It starts here from a cached
+copy of the world, and starts again if the store finds that copy stale.
+"""
+
+from dataclasses import dataclass, replace
+
+from door import decision
+from door.decision import Call, Code, Refusal
+from door.faults import Fault
+from door.links import links
+from door.links.links import Links
+from door.messages import credentials
+from door.outcomes import NoticeCode
+from door.redaction import Redactor
+from proxy.pipeline import rows
+from proxy.pipeline.incoming import IncomingRequest
+from proxy.pipeline.parsing import Parser
+from proxy.pipeline.world_cache import CachedWorld
+from proxy.setup import Setup
+from proxy.store.entries import Admit, Admitted
+from proxy.store.recorder import Recorder
+from proxy.upstream.base import Upstream
+from proxy.upstream.choosing import Upstreams
+from sealing.errors import UnavailableError
+
+_MOST_WORLDS = 4096
+_MOST_ROUNDS = 8
+
+
+@dataclass(slots=True)
+class AdmittedCall:
+    """A call whose row has been committed, and that may go on."""
+
+    incoming: IncomingRequest
+    call: Call
+    row: Admitted
+    world: CachedWorld
+    redactor: Redactor
+    upstream: Upstream
+    links: Links | None  # None for the door's own calls, whose answers stay as they are
+    fault: Fault | None
+    steps: list[int]  # the actor steps that it may set off
+
+    @property
+    def is_held(self) -> bool:
+        """Whether the caller gets no byte before the row has settled."""
+        return bool(self.fault or self.steps)
+
+
+class Admitter:
+    def __init__(self, setup: Setup, parser: Parser, recorder: Recorder, upstreams: Upstreams) -> None:
+        self._setup, self._parser, self._recorder, self._upstreams = setup, parser, recorder, upstreams
+        self._worlds: dict[str | None, CachedWorld] = {}
+
+    async def decide_and_record(self, incoming: IncomingRequest, sent: Call) -> AdmittedCall | Refusal:
+        """Raises UnavailableError if the row could not be committed."""
+        world_id, trigger = incoming.world, incoming.trigger
+        secrets = credentials.find(sent.request.headers, sent.arguments.values)
+        if sent.caller is None:
+            secrets.append(incoming.channel.removeprefix("/w/"))
+        for _ in range(_MOST_ROUNDS):
+            world = trigger.world if trigger else self._worlds.get(world_id)
+            redactor = (world.redactor if world else self._setup.redactor).plus(secrets)
+            refusal = decision.check_request(sent, self._setup.rules)
+            call, own_links = self._relinked(incoming, sent, world) if world and not refusal else (sent, None)
+            entry = Admit(world_id, rows.new_row(call, redactor, self._setup.limits.log_body_bytes))
+            self._decide(entry, call, refusal, world, redactor)
+            if trigger:
+                entry.step, entry.row.parent_id = trigger.step, trigger.parent_id
+            answer = await self._recorder.admit(entry)
+            if isinstance(answer, Admitted):
+                return answer.refusal or self._admitted(incoming, call, answer, world, redactor, own_links)
+            if trigger:
+                return Refusal(Code.NO_ACTIVE_TRIAL, "the step's trial is over")
+            self.forget(world_id)
+            if answer:
+                self._remember(world_id, CachedWorld.of(answer, self._setup))
+            else:
+                world_id, sent = self._setup.bare_world, replace(sent, caller=None)
+        raise UnavailableError("the world kept changing")
+
+    def forget(self, world_id: str | None) -> None:
+        self._worlds.pop(world_id, None)
+
+    def _remember(self, world_id: str | None, world: CachedWorld) -> None:
+        if len(self._worlds) >= _MOST_WORLDS:
+            self.forget(next(iter(self._worlds)))
+        self._worlds[world_id] = world
+
+    def _relinked(self, incoming: IncomingRequest, call: Call, world: CachedWorld) -> tuple[Call, Links | None]:
+        """The call, with the world's address wherever its arguments quote the caller's channel."""
+        channel, address = self._parser.channel_url(incoming), self._upstreams.of(world.stored, call).base_url
+        if not channel or not address:
+            return call, None
+        own_links = Links(address, channel)
+        if links.may_quote(channel, call.request.query, call.body.data):
+            call = self._parser.parse(incoming, own_links.in_request(call.request, call.body))
+        return call, own_links
+
+    def _decide(
+        self, entry: Admit, call: Call, refusal: Refusal | None, world: CachedWorld | None, redactor: Redactor
+    ) -> None:
+        """Add the parts of the decision that need no state, for the store to put in order with those that do."""
+        if call.caller:
+            entry.revision = world.stored.revision if world else ""
+        if refusal:
+            entry.request_refusal = rows.storable(refusal, redactor)
+            if call.caller is None and self._setup.options.private:
+                detail = redactor.text(f"{call.name[:200]} came on no one's channel")
+                entry.notice = NoticeCode.UNATTRIBUTED_CALL, detail
+        elif refusal := decision.check_permission(call, self._setup.rules):
+            entry.permission_refusal = rows.storable(refusal, redactor)
+            if call.caller and call.caller.limited and (problem := self._setup.seal.lists.problem()):
+                entry.notice = NoticeCode.SEAL_UNREADABLE, problem
+        elif world and call.caller:
+            entry.faults = world.faults.counting(call.caller, call.request, call.action) or None
+
+    def _admitted(
+        self,
+        incoming: IncomingRequest,
+        call: Call,
+        row: Admitted,
+        world: CachedWorld | None,
+        redactor: Redactor,
+        own_links: Links | None,
+    ) -> AdmittedCall:
+        assert world, "the store admits a call only under a copy of its world that is current"
+        fault = None if row.fault is None else world.faults.all[row.fault]
+        tool = call.action.tool.name if call.action.tool and call.caller and call.caller.under_test else None
+        steps = [position for position, step in enumerate(world.steps) if step.on_tool == tool]
+        upstream = self._upstreams.of(world.stored, call)
+        return AdmittedCall(incoming, call, row, world, redactor, upstream, own_links, fault, steps)

@@ -1,0 +1,43 @@
+"""Step 1: an incoming request becomes a call, with its action and its arguments."""
+
+from dataclasses import replace
+from urllib.parse import urlsplit
+
+from door.callers import HARNESS
+from door.decision import Call
+from door.links import links
+from door.links.urls import BaseUrl
+from door.messages import arguments, bodies, headers
+from door.messages.requests import Request
+from door.routing.actions import Action
+from proxy.pipeline.incoming import IncomingRequest
+from proxy.setup import Setup
+
+
+class Parser:
+    def __init__(self, setup: Setup, public_url: str) -> None:
+        self._setup, self._public_url = setup, public_url
+        self._own_prefix = b"x-forwarded-prefix", urlsplit(public_url).path.rstrip("/").encode()
+
+    def parse(self, incoming: IncomingRequest, request: Request) -> Call:
+        # A load balancer that strips the door's own base path may say so. That is nothing to the world.
+        if self._own_prefix[1] and self._own_prefix in request.headers:
+            request = replace(request, headers=[pair for pair in request.headers if pair != self._own_prefix])
+        if incoming.caller == HARNESS:
+            action = Action()
+        else:
+            action = incoming.action or self._setup.rules.router.resolve(request.method, request.path)
+        coding = headers.get(request.headers, b"content-encoding")
+        body = bodies.decode(request.body, coding, self._setup.limits.max_body_bytes)
+        if incoming.excess:
+            body = replace(body, whole=False)
+        found = arguments.read(request, action.values, body)
+        return Call(incoming.caller, request, action, found, incoming.excess, incoming.action is not None, body)
+
+    def channel_url(self, incoming: IncomingRequest) -> BaseUrl | None:
+        """The address at which the caller reached the door. None for the door's own calls."""
+        if incoming.trigger or incoming.caller in (None, HARNESS):
+            return None
+        # A load balancer may have put a name of its own in Host.
+        host = b"" if self._setup.options.public_url else headers.get(incoming.request.headers, b"host")
+        return links.channel_url(self._public_url, host, incoming.channel)

@@ -1,0 +1,75 @@
+"""The way of one call: parse, decide, record, serve, settle."""
+
+from door import decision
+from door.callers import Caller, Role
+from door.decision import Call, Code, Refusal
+from door.messages import arguments, headers, requests
+from door.outcomes import Outcome
+from proxy.pipeline.admitting import AdmittedCall, Admitter
+from proxy.pipeline.incoming import IncomingRequest, Trigger
+from proxy.pipeline.metrics import Metrics
+from proxy.pipeline.parsing import Parser
+from proxy.pipeline.serving import serve
+from proxy.pipeline.settling import Settler
+from proxy.pipeline.traffic import Traffic
+from proxy.responses import Response, json_response
+from proxy.setup import Setup
+from proxy.store.heartbeat import Heartbeat
+from proxy.store.recorder import Recorder
+from proxy.upstream.choosing import Upstreams
+from sealing.errors import UnavailableError
+
+OVERLOADED = Refusal(Code.OVERLOADED, "the door's queues are full", 503)
+_NO_DATABASE = Refusal(Code.LIMITS_UNREADABLE, "the door cannot read or write its database", 503)
+
+
+class Pipeline:
+    def __init__(
+        self, setup: Setup, recorder: Recorder, heartbeat: Heartbeat, upstreams: Upstreams, metrics: Metrics, url: str
+    ) -> None:
+        self._setup, self._metrics, self._parser = setup, metrics, Parser(setup, url)
+        self._traffic = Traffic(setup, heartbeat, metrics)
+        self._admitter = Admitter(setup, self._parser, recorder, upstreams)
+        self._settler = Settler(setup, recorder, self._traffic, metrics, self._act)
+        self.look_up, self.forget = recorder.look_up, self._admitter.forget
+
+    async def handle(self, incoming: IncomingRequest) -> Response:
+        call = self._parser.parse(incoming, incoming.request)
+        if self._traffic.is_full or incoming.excess is OVERLOADED:
+            return self._refuse_unlogged(incoming, call, OVERLOADED, OVERLOADED.detail)
+        try:
+            with self._traffic:
+                admitted = await self._admitter.decide_and_record(incoming, call)
+                if isinstance(admitted, Refusal):
+                    return self._refuse(admitted)
+                if (fault := admitted.fault) and not fault.mode.reaches_world:
+                    self._metrics.answered(Outcome.FAULTED)
+                    await incoming.wait(fault.delay_seconds)
+                    return json_response(int(fault.status), fault.body)
+                answer = await serve(admitted, self._setup)
+                return await self._settler.settle(admitted, answer)
+        except UnavailableError as error:
+            return self._refuse_unlogged(incoming, call, _NO_DATABASE, str(error))
+        except BaseException as error:
+            self._traffic.lose(incoming, f"the door broke off a call ({type(error).__name__})")
+            raise
+
+    async def _act(self, parent: AdmittedCall, position: int) -> None:
+        """An actor's step is a call like any other."""
+        step, trigger = parent.world.steps[position], Trigger(parent.world, position, parent.row.id)
+        contract, actor = self._setup.contract, Caller(Role.ACTOR, step.actor)
+        request, action = requests.build(contract.router, contract.tools_by_name[step.tool], step.arguments)
+        response = await self.handle(
+            IncomingRequest(parent.incoming.world, actor, request, "", action, trigger=trigger)
+        )
+        await response.read(arguments.MAX_BYTES)
+
+    def _refuse_unlogged(self, incoming: IncomingRequest, call: Call, refusal: Refusal, cause: str) -> Response:
+        self._traffic.lose(incoming, cause)
+        return self._refuse(decision.check_request(call, self._setup.rules) or refusal)
+
+    def _refuse(self, refusal: Refusal) -> Response:
+        self._metrics.refused(refusal.code)
+        detail = "the call was refused" if self._setup.contract.refusals == "opaque" else refusal.detail
+        body = {"error": refusal.code, "detail": detail}
+        return json_response(refusal.status, body, [(headers.REFUSAL, refusal.code.encode())])

@@ -1,0 +1,127 @@
+"""One process of a sidecar: its parts, and their life on the event loop."""
+
+import asyncio
+import gc
+import socket
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AsyncExitStack, contextmanager, suppress
+from signal import SIGINT, SIGTERM
+
+import uvicorn
+from anyio import to_thread
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from proxy.control.api import Control
+from proxy.inbound import protocol
+from proxy.inbound.listener import Listener
+from proxy.pipeline.metrics import Metrics
+from proxy.pipeline.pipeline import Pipeline
+from proxy.setup import Setup
+from proxy.store import closing
+from proxy.store.database import Database
+from proxy.store.heartbeat import Heartbeat
+from proxy.store.recorder import Recorder
+from proxy.upstream.choosing import Upstreams
+from proxy.upstream.http import ConnectionPool
+from sealing.errors import UnavailableError
+
+DRAIN_SECONDS = 30
+BACKLOG = 4096
+# Longer than clients keep an idle connection, so that it is never the door that closes one under a call.
+_IDLE_SECONDS = 120
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """uvicorn's own would raise the signal again as it returns, before this process has sent its last heartbeat."""
+        yield
+
+    def stop_on_signals(self, lifeline: int | None) -> None:
+        loop = asyncio.get_running_loop()
+        for signal in (SIGINT, SIGTERM):
+            loop.add_signal_handler(signal, self.handle_exit, signal, None)
+        if lifeline is not None:
+            loop.add_reader(lifeline, self._on_hangup, lifeline)
+
+    def _on_hangup(self, lifeline: int) -> None:
+        asyncio.get_running_loop().remove_reader(lifeline)
+        self.should_exit = True
+
+
+async def run(
+    setup: Setup,
+    database: Database,
+    sockets: tuple[socket.socket, socket.socket],
+    public_url: str,
+    lifeline: int | None,
+    on_ready: Callable[[], None],
+) -> None:
+    """Serve the data and the control socket until a signal comes, or the pipe `lifeline` closes. Then drain."""
+    metrics = Metrics()
+    async with AsyncExitStack() as stack:
+        recorder = Recorder(database, setup.identity, metrics.committed)
+        heartbeat = Heartbeat(database, setup.identity.scope, lambda: recorder.lag)
+        stack.push_async_callback(heartbeat.leave)
+        stack.push_async_callback(recorder.close)
+        pool = ConnectionPool(setup.limits.world_seconds)
+        stack.push_async_callback(pool.close)
+        pipeline = Pipeline(setup, recorder, heartbeat, Upstreams(setup, pool), metrics, public_url)
+        mcp = None
+        if setup.contract.mcp:
+            from proxy.inbound.mcp import Mcp  # the SDK takes over a second to import
+
+            mcp = Mcp(setup, pipeline)
+            await stack.enter_async_context(mcp.running())
+
+        control = Control(setup, database, pipeline, metrics, public_url).app()
+        app = _by_port(sockets[1].getsockname()[1], control, Listener(setup, pipeline, mcp))
+        server = _Server(_config(app, setup))
+        # In this order, since a process that ends without leaving spoils every trial that is open.
+        server.stop_on_signals(lifeline)
+        await heartbeat.beat()
+        for chore in (heartbeat.run(), _reap(database)):
+            stack.push_async_callback(_cancel, asyncio.create_task(chore))
+        # What has been made so far lives as long as the process, and need not be searched for cycles again.
+        gc.freeze()
+        gc.set_threshold(20_000)
+        on_ready()  # the sockets listen already, and hold whoever comes until the server takes them up
+        await server.serve(list(sockets))
+
+
+def _config(app: ASGIApp, setup: Setup) -> uvicorn.Config:
+    return uvicorn.Config(
+        app,
+        interface="asgi3",
+        http=protocol.bounded(setup.limits.request_seconds),
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,  # it would print tokens
+        proxy_headers=False,
+        server_header=False,
+        date_header=False,  # it would stand beside the world's own
+        backlog=BACKLOG,
+        timeout_keep_alive=_IDLE_SECONDS,
+        timeout_graceful_shutdown=1 if setup.options.private else DRAIN_SECONDS,
+    )
+
+
+def _by_port(control_port: int, control: ASGIApp, data: ASGIApp) -> ASGIApp:
+    def app(scope: Scope, receive: Receive, send: Send) -> Awaitable[None]:
+        return (control if scope["server"][1] == control_port else data)(scope, receive, protocol.dated(send))
+
+    return app
+
+
+async def _reap(database: Database) -> None:
+    while True:
+        await asyncio.sleep(1)
+        with suppress(UnavailableError):
+            await to_thread.run_sync(closing.reap, database, abandon_on_cancel=True)
+
+
+async def _cancel(task: asyncio.Task[None]) -> None:
+    # The driver turns a cancellation into an error of its own if the connection breaks, so once is not enough.
+    while task.cancel():
+        await asyncio.wait([task], timeout=0.5)

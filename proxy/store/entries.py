@@ -1,0 +1,83 @@
+"""What passes to and from the SQL functions of `functions.sql`. Each field is the JSON key of the same name."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from door.decision import Refusal
+from door.outcomes import Flag, NoticeCode, Outcome
+
+
+@dataclass
+class NewRow:
+    """The columns that are known before a call is decided."""
+
+    method: str
+    path: str
+    query: str
+    arguments: dict[str, Any]
+    argument_conflicts: list[str]
+    flags: list[Flag]
+    caller: str | None = None
+    worker_id: str | None = None
+    actor_id: str | None = None
+    parent_id: int | None = None
+    route: str | None = None
+    agent_tool: str | None = None
+    traceparent: str | None = None
+    unnamed_parts: list[str | None] | None = None
+    request_body: str | None = None  # base64
+
+
+@dataclass
+class Admit:
+    """A call, with the parts of its decision that need no state."""
+
+    world: str | None
+    row: NewRow
+    revision: str | None = None  # of the cached world that it was decided under. None if that does not matter
+    request_refusal: Refusal | None = None  # comes ahead of the trial's state
+    permission_refusal: Refusal | None = None  # comes after it
+    notice: tuple[NoticeCode, str] | None = None
+    faults: list[int] | None = None  # the positions of those that count the call
+    step: int | None = None  # the actor step that the call is
+    kind: str = "admit"
+
+
+@dataclass
+class Settle:
+    world: str | None
+    id: int
+    outcome: Outcome
+    status: int | None
+    world_status: int | None
+    served_by: str | None
+    duration_ms: float
+    abandoned: bool  # the door stopped waiting, so the world may still be at work
+    answered: bool = False  # the caller is about to have the world's answer
+    response_body: str | None = None  # base64
+    result: Any = None
+    flags: list[Flag] = field(default_factory=list)
+    steps: list[int] | None = None  # the actor steps that it sets off, unless another call has
+    kind: str = "settle"
+
+
+@dataclass(slots=True)
+class Admitted:
+    """The row is committed."""
+
+    id: int
+    trial_id: str | None
+    refusal: Refusal | None
+    fault: int | None  # its position in the scenario
+
+
+@dataclass(frozen=True, slots=True)
+class StoredWorld:
+    """What a sidecar needs to know of a world and its trial to serve their calls."""
+
+    revision: str
+    url: str | None
+    headers: str | None  # encrypted
+    operations: dict[str, str]
+    seal_digest: str | None
+    scenario: dict[str, Any]  # less its checks and its input, which are the evaluator's

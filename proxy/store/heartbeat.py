@@ -1,0 +1,150 @@
+"""How a trial learns that one of its calls has no row, even if the sidecar that refused the call has died.
+
+1. Each sidecar process has a row in `sidecars`, and holds an advisory lock for as long as it is connected.
+2. It sends a heartbeat every second, and at once when asked: it reports the calls that it lost, and stamps its row.
+3. A trial's log is complete only if every sidecar that could have served it has sent one since the trial ended.
+4. One that leaves in good order sends a last heartbeat, and deletes its row.
+5. One that is *gone* when a trial opens is not waited for by that trial or later ones. A lost lock does not prove that,
+   since a sidecar that is cut off from the database goes on refusing calls. On this host, its process must have ended
+   too. On another, it must have been silent for the `LEASE`.
+"""
+
+import asyncio
+import logging
+import os
+import secrets
+import socket
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import orjson
+import psutil
+from sqlalchemy import Connection, bindparam, exists, or_, select, text, update
+
+from proxy.store.connection import HeldConnection
+from proxy.store.database import LOCK_SPACE, Database
+from proxy.store.schema import clock, sidecars, trials
+from sealing.errors import UnavailableError
+
+LEASE = timedelta(seconds=30)
+"""Long enough for a load balancer's health check to have taken a sidecar out of service."""
+
+_CHANNEL = "worlddoor_heartbeat"
+_HEARTBEAT_SECONDS = 1
+_RETRY_SECONDS = 0.2
+_UNLOCKED = text(f"""NOT EXISTS (
+    SELECT FROM pg_locks JOIN pg_database ON pg_database.oid = database AND datname = current_database()
+    WHERE locktype = 'advisory' AND classid = {LOCK_SPACE} AND objid = sidecars.id::oid)""")
+_counts = sidecars.c.gone_at.is_(None)
+_COUNTED = select(sidecars.c.id, sidecars.c.process).where(sidecars.c.scope == bindparam("scope"), _counts)
+
+log = logging.getLogger(__name__)
+
+has_silent_sidecar = exists().where(
+    sidecars.c.scope == trials.c.scope,
+    sidecars.c.started_at <= trials.c.ended_at,
+    sidecars.c.heartbeat_at < trials.c.ended_at,
+    trials.c.started_at.is_not(None),
+    or_(sidecars.c.gone_at.is_(None), sidecars.c.gone_at > trials.c.started_at),
+)
+"""Of an ended trial."""
+
+
+def request(connection: Connection) -> None:
+    connection.exec_driver_sql(f"NOTIFY {_CHANNEL}")
+
+
+def mark_gone(connection: Connection, scope: str) -> None:
+    found = connection.execute(_COUNTED, {"scope": scope})
+    if unseen := [id for id, process in found if not process or process != _process(int(process.partition("@")[0]))]:
+        gone = or_((sidecars.c.host == socket.gethostname()) & _UNLOCKED, sidecars.c.heartbeat_at < clock - LEASE)
+        connection.execute(update(sidecars).where(sidecars.c.id.in_(unseen), _counts, gone).values(gone_at=clock))
+
+
+def _process(pid: int) -> str | None:
+    """A name for a running process of this host, which a later one with the same id does not get."""
+    with suppress(psutil.Error):
+        if (process := psutil.Process(pid)).status() != psutil.STATUS_ZOMBIE:
+            return f"{pid}@{process.create_time()}"
+    return None
+
+
+@dataclass(frozen=True, slots=True)
+class _Loss:
+    cause: str
+    first: float
+    last: float
+
+
+class Heartbeat:
+    def __init__(self, database: Database, scope: str, lag: Callable[[], float]) -> None:
+        """It counts as a sidecar from its first `beat`."""
+        self._id = 1 + secrets.randbelow(2**31 - 1)  # half of a lock's key, where 0 is the migration's
+        row = {"id": self._id, "scope": scope, "host": socket.gethostname(), "process": _process(os.getpid())}
+        self._row = orjson.dumps(row)
+        # Shared, so that a new connection need not wait for the server to notice that the old one is dead.
+        self._connection = HeldConnection(
+            database, f"LISTEN {_CHANNEL}; SELECT pg_advisory_lock_shared({LOCK_SPACE}, {self._id})"
+        )
+        self._lag = lag
+        self._losses: dict[str | None, _Loss] = {}
+
+    def lose(self, world: str | None, cause: str, since: float) -> None:
+        """Remember that a call has no row, or one that was never settled. With no world, it counts against all."""
+        if (earlier := self._losses.get(world)) is None:
+            log.warning("a call could not be logged: %s", cause)
+        self._losses[world] = _Loss(cause, min(earlier.first, since) if earlier else since, time.monotonic())
+
+    async def run(self) -> None:
+        """Beat until cancelled."""
+        connected = True
+        while True:
+            try:
+                await self.beat()
+                if not connected:
+                    log.info("the database is back")
+                connected = True
+                await self._connection.notified(_HEARTBEAT_SECONDS)
+            except UnavailableError as error:
+                if connected:
+                    log.warning("%s", error)
+                connected = False
+                await asyncio.sleep(_RETRY_SECONDS)
+
+    async def beat(self) -> None:
+        # The time comes first, so that a statement which a frozen server runs late claims no more than it knew.
+        asked, now, answered = await self._clock()
+        if self._losses:
+            # That answer may have waited out the outage, and would stretch the losses over trials that began after it.
+            asked, now, answered = await self._clock()
+        losses = dict(self._losses)
+        report = [
+            {
+                "world": world,
+                "cause": loss.cause,
+                "first": now + timedelta(seconds=loss.first - answered),
+                "last": now + timedelta(seconds=loss.last - asked),
+            }
+            for world, loss in losses.items()
+        ]
+        up_to = (now - timedelta(seconds=self._lag())).isoformat().encode()
+        await self._connection.fetch(
+            b"SELECT worlddoor.heartbeat($1, $2, $3)", (self._row, up_to, orjson.dumps(report))
+        )
+        self._losses = {world: loss for world, loss in self._losses.items() if losses.get(world) is not loss}
+
+    async def leave(self) -> None:
+        """If the database is down the row stays, and the trials that were open count this sidecar as having died."""
+        with suppress(UnavailableError):
+            await self.beat()
+            await self._connection.fetch(b"DELETE FROM worlddoor.sidecars WHERE id = $1", [b"%d" % self._id])
+        self._connection.close()
+
+    async def _clock(self) -> tuple[float, datetime, float]:
+        """The database's time, between two readings of this process's."""
+        asked = time.monotonic()
+        now = datetime.fromisoformat(await self._connection.fetch(b"SELECT to_json(clock_timestamp())"))
+        return asked, now, time.monotonic()

@@ -1,0 +1,54 @@
+"""Where a world listens: `http://host/base`, `https://host/base` or `unix:///path/to.sock:/base`."""
+
+import ipaddress
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Self
+from urllib.parse import urlsplit
+
+from door.routing import paths
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    scheme: str
+    host: str
+    port: int
+    origin: str
+    base_path: str = ""
+    socket: str | None = None
+
+    @classmethod
+    def parse(cls, url: str) -> Self:
+        """Raises ValueError with what is wrong."""
+        if url.startswith("unix:/") and url.isprintable():
+            socket, _, base = url.removeprefix("unix:").lstrip("/").partition(":/")
+            return replace(cls.parse(f"http://localhost/{base}"), socket=f"/{socket}")
+        parts = urlsplit(url)
+        if "@" in parts.netloc:
+            raise ValueError("a world's URL holds no credentials; give them as the world's headers")
+        if parts.scheme not in ("http", "https") or not parts.hostname or not re.fullmatch(r"[!-\[\]-~]+", url):
+            raise ValueError(f'"{url}" is not an http://, https:// or unix:// URL')
+        if parts.query or parts.fragment or paths.oddity(parts.path or "/"):
+            raise ValueError(f'"{url}" may have a plain base path, but no query or fragment')
+        port = parts.port or (443 if parts.scheme == "https" else 80)
+        return cls(parts.scheme, parts.hostname, port, f"{parts.scheme}://{parts.netloc}", parts.path.rstrip("/"))
+
+    @property
+    def local(self) -> bool:
+        try:
+            return self.host == "localhost" or ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return False
+
+
+def check_headers(headers: Mapping[str, str]) -> None:
+    """Of those that go to a world with each call. Raises ValueError, which never repeats a value."""
+    for name, value in headers.items():
+        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
+            raise ValueError("a header's name is one word, as in `Authorization: Bearer ...`")
+        if name.lower() in ("content-length", "transfer-encoding") or name.lower().startswith("x-worlddoor-"):
+            raise ValueError(f"the header {name} is the door's own to set")
+        if not value.isprintable():
+            raise ValueError(f"the header {name} has a control character in its value")

@@ -1,0 +1,1 @@
+"""Canonical JSON and its digests, and the keys that derive from the one secret."""
