@@ -47,6 +47,9 @@ class Check:
 
 def _of_route(call, tool):
     """A write on an odd route might be any write tool, and a read any read."""
+    # The door does not read UTF-16, so it cannot rule out a `_method` that sends the call to any tool.
+    if call.odd.get("arguments") == "UTF-16":
+        return "UTF-16"
     return call.odd.get("route") if (call.tool == "get_order") == (tool == "get_order") else None
 
 
