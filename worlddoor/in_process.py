@@ -22,7 +22,7 @@ from sealing.formats.records import Row, Trial, World
 from sealing.formats.results import ProcessFacts, Result
 from worlddoor import acting
 from worlddoor.running import cases, door
-from worlddoor.running.agents import AGENT, AgentFacts
+from worlddoor.running.agents import AGENT, AgentDriver, AgentFacts
 from worlddoor.running.door import Door, DoorConfig
 from worlddoor.running.plan import Plan
 from worlddoor.running.recording import Recording, new_bundle
@@ -106,16 +106,13 @@ def trial(
                 warnings.warn(notice.detail, RuntimeWarning, stacklevel=3)
 
 
-class _BlockAgent:
-    """The `AgentDriver` whose agent is the block of a `with` statement."""
+class _BlockAgent(AgentDriver):
+    """The agent is the block of a `with` statement."""
 
     def __init__(self, contract: Contract, input: str, cancelled: threading.Event) -> None:
         self._contract, self._input, self._cancelled = contract, input, cancelled
         self._process, self._earlier_channels = ProcessFacts(exit_code=0), acting.channels.get()
         self.live: LiveTrial | None = None
-
-    def prepare(self, world: World) -> None:
-        pass
 
     def start(self, world: World, trial: Trial) -> None:
         self.live = LiveTrial(trial_id=trial.trial_id, input=self._input, env=dict(world.env), actors=world.actors)

@@ -1,7 +1,5 @@
 """Row format 2, and the writes that outlive their trial."""
 
-from pathlib import Path
-
 from alembic import op
 
 revision = "0002"
@@ -9,5 +7,18 @@ down_revision = "0001"
 
 
 def upgrade() -> None:
-    script = Path(__file__).with_suffix(".sql").read_text(encoding="utf-8")
-    op.get_bind().exec_driver_sql(script, execution_options={"no_parameters": True})
+    op.execute("""
+        -- Earlier rows keep format 1, and so the keys under which they were signed.
+        ALTER TABLE worlddoor.action_log
+            ADD COLUMN format        smallint NOT NULL DEFAULT 1,
+            ADD COLUMN settled_at    timestamptz,
+            ADD COLUMN answered_at   timestamptz,
+            ADD COLUMN unnamed_parts jsonb;
+        ALTER TABLE worlddoor.action_log ALTER COLUMN format SET DEFAULT 2;
+        ALTER TABLE worlddoor.trials ADD COLUMN server text;
+        CREATE TABLE worlddoor.abandoned_calls (
+            action_id bigint PRIMARY KEY,
+            trial_id  text NOT NULL REFERENCES worlddoor.trials ON DELETE CASCADE
+        );
+        DROP FUNCTION worlddoor.settle, worlddoor.view, worlddoor.vouch;
+    """)

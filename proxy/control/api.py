@@ -20,7 +20,7 @@ from starlette.routing import Route
 
 from door import __version__, values
 from door.callers import HARNESS
-from door.messages import requests as calls
+from door.messages import requests
 from door.outcomes import Status
 from door.routing.routes import READ_METHODS
 from proxy.control import problems
@@ -38,11 +38,12 @@ from sealing.config.contract import ID_PATTERN
 from sealing.config.documents import Document, unknown
 from sealing.errors import InputError, UnavailableError
 from sealing.formats import evidence
-from sealing.formats.records import Health, HookAnswer, Record, Trial, UnsettledWrite
+from sealing.formats.records import Health, HookAnswer, Record, Trial
 
 MAX_BODY_BYTES = 4 * 1024 * 1024
 MAX_RESULT_BYTES = 128 * 1024 * 1024
 PAGE_ROWS, PAGE_BYTES = 1000, 8 * 1024 * 1024
+_METRICS = "text/plain; version=0.0.4"
 UNSETTLED_SECONDS = 120
 """How long a write that the world never answered is taken to be still under way."""
 
@@ -77,12 +78,10 @@ class Control:
             self._route("GET", world + "/unsettled", self._list_unsettled),
             self._route("POST", world + "/trials", self._start_trial, status=201),
             self._route("GET", "/v1/trials", self._list_trials),
-            self._route("GET", trial, lambda request, _: _trial(self._trials.get(_id(request)))),
-            self._route(
-                "POST", trial + "/stop-clock", lambda request, _: _trial(self._trials.stop_clock(_id(request)))
-            ),
-            self._route("POST", trial + "/close", partial(self._finish, Status.CLOSED)),
-            self._route("POST", trial + "/cancel", partial(self._finish, Status.CANCELLED)),
+            self._route("GET", trial, _of_trial(self._trials.get)),
+            self._route("POST", trial + "/stop-clock", _of_trial(self._trials.stop_clock)),
+            self._route("POST", trial + "/close", _of_trial(partial(self._trials.finish, status=Status.CLOSED))),
+            self._route("POST", trial + "/cancel", _of_trial(partial(self._trials.finish, status=Status.CANCELLED))),
             self._route("POST", trial + "/workers/{worker}/expire", self._expire_worker),
             self._route("GET", trial + "/actions", self._list_actions),
             self._route("POST", trial + "/admit", lambda request, body: self._signer.admit(_id(request), body)),
@@ -94,9 +93,8 @@ class Control:
     def _route(self, method: str, path: str, handler: Handler, status: int = 200, limit: int = MAX_BODY_BYTES) -> Route:
         async def endpoint(request: Request) -> Response:
             scheme, _, token = request.headers.get("authorization", "").partition(" ")
-            if scheme.lower() != "bearer" or not hmac.compare_digest(
-                token.encode(), self._setup.control_token.encode()
-            ):
+            is_right = hmac.compare_digest(token.encode(), self._setup.control_token.encode())
+            if scheme.lower() != "bearer" or not is_right:
                 raise HTTPException(401, "the control token is missing or wrong", {"WWW-Authenticate": "Bearer"})
             if "%00" in f"{request.scope['raw_path']}{request.url.query}":
                 raise NotFoundError("no name holds a NUL character")
@@ -148,7 +146,7 @@ class Control:
         redactor = self._setup.redactor.plus(self._setup.world_headers(world.headers).values())
         if world.trial_id:
             closing.wait_for_calls(self._database, world.trial_id)
-        call = calls.Request(hooks[name].method, hooks[name].fill({}))
+        call = requests.Request(hooks[name].method, hooks[name].fill({}))
         answer = from_thread.run(self._pipeline.handle, IncomingRequest(world.id, HARNESS, call))
         body = from_thread.run(answer.read, limit)
         return HookAnswer(status=answer.status, result=redactor.value(body.json()) if body else None)
@@ -156,16 +154,10 @@ class Control:
     def _list_unsettled(self, request: Request, _: bytes) -> dict[str, Any]:
         world, contract = self._world(request), self._setup.contract
         within = timedelta(seconds=max(UNSETTLED_SECONDS, 2 * self._setup.limits.world_seconds))
-        writes = [
-            UnsettledWrite(id=call.id, trial_id=call.trial_id, seconds=call.age.total_seconds()).model_dump()
-            for call in actions.unsettled(self._database, world, worlds.server(world, self._setup.identity), within)
-            if (
-                contract.effect(call.agent_tool) == "write"
-                if call.agent_tool in contract.tools
-                else call.method not in READ_METHODS
-            )
-        ]
-        return {"writes": writes}
+        calls = actions.unsettled(self._database, world, worlds.server(world, self._setup.identity), within)
+        reads = {name: contract.effect(name) == "read" for name in contract.tools} if calls else {}
+        writes = (call for call in calls if not reads.get(call.agent_tool, call.method in READ_METHODS))
+        return {"writes": [{"id": w.id, "trial_id": w.trial_id, "seconds": w.age.total_seconds()} for w in writes]}
 
     def _start_trial(self, request: Request, body: bytes) -> Record:
         scenario = scenarios.validate(_parse(body or b"{}"), self._setup.contract)
@@ -177,9 +169,6 @@ class Control:
     def _list_trials(self, request: Request, _: bytes) -> dict[str, Any]:
         found = self._trials.latest(request.query_params.get("world"), min(_number(request, "limit", 50), PAGE_ROWS))
         return {"trials": [_trial(trial).model_dump(mode="json") for trial in found]}
-
-    def _finish(self, status: Status, request: Request, _: bytes) -> Record:
-        return _trial(self._trials.finish(_id(request), status))
 
     def _expire_worker(self, request: Request, _: bytes) -> Record:
         worker, separate = request.path_params["worker"], self._setup.contract.address_envs
@@ -210,7 +199,8 @@ class Control:
             return worlds.find(connection, self._scope, request.path_params["name"])
 
 
-_METRICS = "text/plain; version=0.0.4"
+def _of_trial(operation: Callable[[str], Row[Any]]) -> Handler:
+    return lambda request, _: _trial(operation(_id(request)))
 
 
 def _trial(row: Row[Any]) -> Trial:

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from email.message import Message as MediaType
 from typing import Any
 
-import httpx
 import mcp_types as types
+import yarl
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
@@ -47,7 +47,8 @@ class _Exchange:
 class Mcp:
     def __init__(self, setup: Setup, pipeline: Pipeline) -> None:
         self._contract, self._pipeline, self._limits = setup.contract, pipeline, setup.limits
-        self._own_origin = _origin(setup.options.public_url)
+        # As a browser writes it: in lower case, and with no default port.
+        self._own_origin = str(yarl.URL(url).origin()) if (url := setup.options.public_url) else None
         server = Server(
             setup.contract.name,
             version=__version__,
@@ -156,14 +157,6 @@ class Mcp:
     async def _read_answer(self, incoming: IncomingRequest) -> tuple[Response, Body | None]:
         response = await self._pipeline.handle(incoming)
         return response, await response.read(self._limits.max_body_bytes)
-
-
-def _origin(url: str | None) -> str | None:
-    """As a browser writes it: in lower case, and with no default port."""
-    if url is None:
-        return None
-    parsed = httpx.URL(url)
-    return f"{parsed.scheme}://{parsed.netloc.decode()}"
 
 
 def _text(answer: Response, body: Body) -> str:

@@ -21,7 +21,7 @@ from proxy.pipeline.world_cache import CachedWorld
 from proxy.setup import Setup
 from proxy.store.entries import Admit, Admitted
 from proxy.store.recorder import Recorder
-from proxy.upstream.base import Upstream
+from proxy.upstream import Upstream
 from proxy.upstream.choosing import Upstreams
 from sealing.errors import UnavailableError
 
@@ -40,13 +40,21 @@ class AdmittedCall:
     redactor: Redactor
     upstream: Upstream
     links: Links | None  # None for the door's own calls, whose answers stay as they are
-    fault: Fault | None
-    steps: list[int]  # the actor steps that it may set off
+
+    @property
+    def fault(self) -> Fault | None:
+        return None if self.row.fault is None else self.world.faults.all[self.row.fault]
+
+    @property
+    def steps(self) -> list[int]:
+        """The actor steps that it may set off."""
+        tool = self.call.action.tool if self.call.caller and self.call.caller.under_test else None
+        return [position for position, step in enumerate(self.world.steps) if tool and step.on_tool == tool.name]
 
     @property
     def is_held(self) -> bool:
         """Whether the caller gets no byte before the row has settled."""
-        return bool(self.fault or self.steps)
+        return self.row.fault is not None or bool(self.world.steps and self.steps)
 
 
 class Admitter:
@@ -71,23 +79,24 @@ class Admitter:
                 entry.step, entry.row.parent_id = trigger.step, trigger.parent_id
             answer = await self._recorder.admit(entry)
             if isinstance(answer, Admitted):
-                return answer.refusal or self._admitted(incoming, call, answer, world, redactor, own_links)
+                if answer.refusal:
+                    return answer.refusal
+                assert world, "the store admits a call only under a copy of its world that is current"
+                upstream = self._upstreams.of(world.stored, call)
+                return AdmittedCall(incoming, call, answer, world, redactor, upstream, own_links)
             if trigger:
                 return Refusal(Code.NO_ACTIVE_TRIAL, "the step's trial is over")
             self.forget(world_id)
+            if len(self._worlds) >= _MOST_WORLDS:
+                self.forget(next(iter(self._worlds)))
             if answer:
-                self._remember(world_id, CachedWorld.of(answer, self._setup))
+                self._worlds[world_id] = CachedWorld.of(answer, self._setup)
             else:
                 world_id, sent = self._setup.bare_world, replace(sent, caller=None)
         raise UnavailableError("the world kept changing")
 
     def forget(self, world_id: str | None) -> None:
         self._worlds.pop(world_id, None)
-
-    def _remember(self, world_id: str | None, world: CachedWorld) -> None:
-        if len(self._worlds) >= _MOST_WORLDS:
-            self.forget(next(iter(self._worlds)))
-        self._worlds[world_id] = world
 
     def _relinked(self, incoming: IncomingRequest, call: Call, world: CachedWorld) -> tuple[Call, Links | None]:
         """The call, with the world's address wherever its arguments quote the caller's channel."""
@@ -116,19 +125,3 @@ class Admitter:
                 entry.notice = NoticeCode.SEAL_UNREADABLE, problem
         elif world and call.caller:
             entry.faults = world.faults.counting(call.caller, call.request, call.action) or None
-
-    def _admitted(
-        self,
-        incoming: IncomingRequest,
-        call: Call,
-        row: Admitted,
-        world: CachedWorld | None,
-        redactor: Redactor,
-        own_links: Links | None,
-    ) -> AdmittedCall:
-        assert world, "the store admits a call only under a copy of its world that is current"
-        fault = None if row.fault is None else world.faults.all[row.fault]
-        tool = call.action.tool.name if call.action.tool and call.caller and call.caller.under_test else None
-        steps = [position for position, step in enumerate(world.steps) if step.on_tool == tool]
-        upstream = self._upstreams.of(world.stored, call)
-        return AdmittedCall(incoming, call, row, world, redactor, upstream, own_links, fault, steps)

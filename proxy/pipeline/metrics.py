@@ -34,9 +34,9 @@ class Metrics:
         refusals = Counter("worlddoor_refusals", "Calls refused.", ["code"], registry=own)
         self._calls = {outcome: calls.labels(outcome) for outcome in set(Outcome) - {Outcome.PENDING}}
         self._refusals = {code: refusals.labels(code) for code in Code}
-        self._lost = Counter("worlddoor_unlogged_calls", "Calls with no row, or one never settled.", registry=own)
+        self.lost = Counter("worlddoor_unlogged_calls", "Calls with no row, or one never settled.", registry=own)
         self._world = Histogram("worlddoor_world_seconds", "The world's time.", buckets=_BUCKETS, registry=own)
-        self._commit = Histogram("worlddoor_commit_seconds", "A shared commit's time.", buckets=_BUCKETS, registry=own)
+        self.commits = Histogram("worlddoor_commit_seconds", "A shared commit's time.", buckets=_BUCKETS, registry=own)
         if _FOLDER in os.environ:
             self._registry = CollectorRegistry()
             multiprocess.MultiProcessCollector(self._registry)  # type: ignore[no-untyped-call]
@@ -49,12 +49,6 @@ class Metrics:
     def refused(self, code: Code) -> None:
         self._calls[Outcome.REFUSED].inc()
         self._refusals[code].inc()
-
-    def lost(self) -> None:
-        self._lost.inc()
-
-    def committed(self, seconds: float) -> None:
-        self._commit.observe(seconds)
 
     def exposition(self) -> bytes:
         from prometheus_client import generate_latest

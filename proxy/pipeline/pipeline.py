@@ -59,10 +59,8 @@ class Pipeline:
         step, trigger = parent.world.steps[position], Trigger(parent.world, position, parent.row.id)
         contract, actor = self._setup.contract, Caller(Role.ACTOR, step.actor)
         request, action = requests.build(contract.router, contract.tools_by_name[step.tool], step.arguments)
-        response = await self.handle(
-            IncomingRequest(parent.incoming.world, actor, request, "", action, trigger=trigger)
-        )
-        await response.read(arguments.MAX_BYTES)
+        incoming = IncomingRequest(parent.incoming.world, actor, request, action=action, trigger=trigger)
+        await (await self.handle(incoming)).read(arguments.MAX_BYTES)
 
     def _refuse_unlogged(self, incoming: IncomingRequest, call: Call, refusal: Refusal, cause: str) -> Response:
         self._traffic.lose(incoming, cause)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
+from dataclasses import dataclass
 
 from door.messages import bodies
 from door.outcomes import Flag, Outcome
@@ -19,17 +20,13 @@ from sealing.errors import UnavailableError
 _UNSETTLED = {"error": "log_incomplete", "detail": "the call went to the world, but its end could not be logged"}
 
 
+@dataclass(frozen=True)
 class Settler:
-    def __init__(
-        self,
-        setup: Setup,
-        recorder: Recorder,
-        traffic: Traffic,
-        metrics: Metrics,
-        act: Callable[[AdmittedCall, int], Awaitable[None]],
-    ) -> None:
-        self._cap, self._recorder, self._traffic = setup.limits.log_body_bytes, recorder, traffic
-        self._metrics, self._act = metrics, act
+    _setup: Setup
+    _recorder: Recorder
+    _traffic: Traffic
+    _metrics: Metrics
+    _act: Callable[[AdmittedCall, int], Awaitable[None]]  # runs one actor step
 
     async def settle(self, admitted: AdmittedCall, answer: Answer) -> Response:
         fault, held = admitted.fault, admitted.is_held
@@ -73,7 +70,7 @@ class Settler:
         self, admitted: AdmittedCall, answer: Answer, substitute: int | None = None, *, answered: bool = False
     ) -> bool:
         """Settle the row, and run the actor steps that the call sets off. False if the row could not take it."""
-        entry = _entry(admitted, answer, substitute, self._cap)
+        entry = _entry(admitted, answer, substitute, self._setup.limits.log_body_bytes)
         entry.answered = answered and not admitted.incoming.has_left()
         if entry.outcome is Outcome.COMMITTED:
             entry.steps = admitted.steps or None

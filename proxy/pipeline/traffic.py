@@ -24,7 +24,7 @@ class Traffic:
         return self._in_flight >= self._setup.limits.max_calls
 
     def lose(self, incoming: IncomingRequest, cause: str) -> None:
-        self._metrics.lost()
+        self._metrics.lost.inc()
         # A stranger's call would have counted to a trial only at the bare address, or on a run's own sidecar.
         if incoming.world or self._setup.options.private:
             self._heartbeat.lose(incoming.world, cause, incoming.received_at)

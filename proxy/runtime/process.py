@@ -60,7 +60,7 @@ async def run(
     """Serve the data and the control socket until a signal comes, or the pipe `lifeline` closes. Then drain."""
     metrics = Metrics()
     async with AsyncExitStack() as stack:
-        recorder = Recorder(database, setup.identity, metrics.committed)
+        recorder = Recorder(database, setup.identity, metrics.commits.observe)
         heartbeat = Heartbeat(database, setup.identity.scope, lambda: recorder.lag)
         stack.push_async_callback(heartbeat.leave)
         stack.push_async_callback(recorder.close)

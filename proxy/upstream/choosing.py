@@ -6,7 +6,7 @@ from door.callers import HARNESS
 from door.decision import Call
 from proxy.setup import Setup
 from proxy.store.entries import StoredWorld
-from proxy.upstream.base import Upstream
+from proxy.upstream import Upstream
 from proxy.upstream.fake import FakeUpstream, NoUpstream
 from proxy.upstream.http import ConnectionPool, HttpUpstream
 

@@ -33,6 +33,7 @@ class AgentDriver(Protocol):
 
     def prepare(self, world: World) -> None:
         """Do what must not count towards the agent's time."""
+        return
 
     def start(self, world: World, trial: Trial) -> None: ...
 
@@ -42,7 +43,7 @@ class AgentDriver(Protocol):
     def stop(self) -> AgentFacts: ...
 
 
-class CommandAgent:
+class CommandAgent(AgentDriver):
     """The agent's command, and each worker that is a process of its own."""
 
     def __init__(self, run: RunContext, scenario: Scenario, cleanup: ExitStack) -> None:

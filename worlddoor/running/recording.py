@@ -25,6 +25,7 @@ from worlddoor.running.door import Door
 from worlddoor.running.hooks import WorldError
 
 _KEPT_OUTPUT = 64 * 1024
+_FACTS_OF_TRIAL = {"trial_id", "status", "started_at", "ended_at", "deadlines"}
 
 
 def new_bundle(out: Path, name: str, first: int = 1) -> Bundle:
@@ -118,10 +119,7 @@ class Recording:
         self.facts["enforcement"] = "isolated" if agent.boundaries.identity else "cooperative"
 
     def _graded(self, trial: Trial | None, **otherwise: Any) -> Result:
-        contract, of_trial = (
-            self.door.config.seal.contract,
-            {"trial_id", "status", "started_at", "ended_at", "deadlines"},
-        )
+        contract = self.door.config.seal.contract
         facts = Facts(
             scenario=self._safe(self.case.scenario.name),
             seal_digest=self.door.config.seal.digest,
@@ -139,7 +137,7 @@ class Recording:
             address_variables=[AGENT_ENV, *contract.address_envs.values()],
             rewrite_urls=contract.rewrite_urls,
             ignored_state=self._safe(contract.hooks.ignore),
-            **(trial.model_dump(include=of_trial) if trial else {}),
+            **(trial.model_dump(include=_FACTS_OF_TRIAL) if trial else {}),
             **self.facts | otherwise,
         )
         return grade(facts, self._bundle.scenario(), self._bundle.rows(), self.case.check_sources, self.cancelled)

@@ -69,12 +69,9 @@ def run(door: Door, plan: Plan, cases: Sequence[Case], out: Path, repeat: int = 
 
 
 def _play(run: RunContext, case: Case, bundle: Bundle, obstacle: IsolationError | None) -> Played:
-    recording, command = (
-        Recording(run.door, case, bundle, run.plan.world_headers, run.cancelled),
-        run.plan.world_command,
-    )
+    recording = Recording(run.door, case, bundle, run.plan.world_headers, run.cancelled)
     with ExitStack() as cleanup:
-        world = CommandWorld(run, command, cleanup) if command else RunningWorld(run.plan, run.contract)
+        world = CommandWorld(run, cleanup) if run.plan.world_command else RunningWorld(run.plan, run.contract)
         trial = TrialRun(recording, world, CommandAgent(run, case.scenario, cleanup))
         if obstacle:
             recording.note(NoticeCode.ISOLATION_UNAVAILABLE, obstacle)

@@ -62,9 +62,9 @@ class CommandWorld(RunningWorld):
 
     is_shared = False
 
-    def __init__(self, run: RunContext, command: str, cleanup: ExitStack) -> None:
+    def __init__(self, run: RunContext, cleanup: ExitStack) -> None:
         super().__init__(run.plan, run.contract)
-        self._run, self._command, self._cleanup = run, command, cleanup
+        self._run, self._command, self._cleanup = run, run.plan.world_command or "", cleanup
         self._process: ProcessGroup | None = None
 
     def start(self) -> str:

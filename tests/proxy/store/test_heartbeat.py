@@ -1,4 +1,4 @@
-"""Which trials are sound. The sidecars here are bare `Heartbeat`s, so that each test says just when they beat."""
+"""Which trials have a complete log. Each test says just when its bare `Heartbeat`s beat."""
 
 import asyncio
 import secrets
