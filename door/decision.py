@@ -5,7 +5,7 @@ the database can answer, in the statement that writes the row: is a trial open, 
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import StrEnum
 
 from door import hints
@@ -100,17 +100,18 @@ def check_permission(call: Call, rules: Rules) -> Refusal | None:
         return Refusal(Code.NOT_PERMITTED, f"{denial}: {error}")
     if reason := call.action.flaw or _barred(call, rules.router):
         return Refusal(Code.NOT_PERMITTED, f"{denial}: {reason}")
+    code = Code.NOT_PERMITTED
     if call.action.ambiguity and call.by_name:
-        refusal = Refusal(Code.NOT_PERMITTED, f"{denial}: {call.action.ambiguity}")
+        detail = f"{denial}: {call.action.ambiguity}"
     elif call.action.ambiguity and call.caller.limited:
-        refusal = Refusal(Code.NOT_PERMITTED, f"{denial}: the path is ambiguous: {call.action.ambiguity}")
+        detail = f"{denial}: the path is ambiguous: {call.action.ambiguity}"
     elif allowed is not None and (call.action.tool is None or str(call.action.tool.route) not in allowed):
-        refusal = Refusal(Code.NOT_PERMITTED, denial)
+        detail = denial
     elif forbidden := _forbidden(call, rules):
-        refusal = forbidden
+        code, detail = Code.CAPABILITY_FORBIDDEN, forbidden
     else:
         return None
-    return replace(refusal, detail=refusal.detail + hints.for_refusal(rules.router, call.request, call.action, allowed))
+    return Refusal(code, detail + hints.for_refusal(rules.router, call.request, call.action, allowed))
 
 
 def _barred(call: Call, router: Router) -> str | None:
@@ -133,11 +134,11 @@ def _barred(call: Call, router: Router) -> str | None:
     return None
 
 
-def _forbidden(call: Call, rules: Rules) -> Refusal | None:
+def _forbidden(call: Call, rules: Rules) -> str | None:
     if rules.forbidden is None:
         return None
     if call.action.tool is None or call.action.ambiguity or call.arguments.override:
-        return Refusal(Code.CAPABILITY_FORBIDDEN, f"{call.name} is not plainly a tool, as evaluation mode requires")
+        return f"{call.name} is not plainly a tool, as evaluation mode requires"
     if capability := rules.forbidden.get(call.name):
-        return Refusal(Code.CAPABILITY_FORBIDDEN, f"{call.name} needs {capability}, which is forbidden in evaluation")
+        return f"{call.name} needs {capability}, which is forbidden in evaluation"
     return None

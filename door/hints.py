@@ -8,7 +8,7 @@ from functools import lru_cache
 from door.messages.requests import Request
 from door.routing import paths
 from door.routing.actions import Action, Router
-from door.routing.routes import Rank, Route, Tool, by_text
+from door.routing.routes import Rank, Tool, by_text
 
 _LONGEST_BASE_PATH = 4
 
@@ -54,15 +54,12 @@ def _base_path_hint(router: Router, request: Request) -> str | None:
 @lru_cache(maxsize=8)
 def _widened(router: Router) -> Router:
     """Every tool, once for each variable that could have a `+`."""
-    return Router(replace(tool, route=route) for tool in router.tools for route in _widenings(tool.route))
-
-
-def _widenings(route: Route) -> list[Route]:
-    routes = []
-    for name in () if route.span_name else route.names:
-        with suppress(ValueError):
-            routes.append(route.widened(name))
-    return routes
+    tools = []
+    for tool in router.tools:
+        for name in () if tool.route.span_name else tool.route.names:
+            with suppress(ValueError):
+                tools.append(replace(tool, route=tool.route.widened(name)))
+    return Router(tools)
 
 
 @lru_cache(maxsize=32)

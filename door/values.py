@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import orjson
@@ -77,7 +78,6 @@ def _number(kind: Callable[[str], float]) -> Callable[[str], float | str]:
     return lambda text: kind(text) if abs(float(text)) <= LARGEST_NUMBER else text
 
 
-_LENIENT = json.JSONDecoder(parse_int=_number(int), parse_float=_number(float), parse_constant=str)
-_STRICT = json.JSONDecoder(
-    parse_int=_number(int), parse_float=_number(float), parse_constant=str, object_pairs_hook=unique_keys
-)
+_decoder = partial(json.JSONDecoder, parse_int=_number(int), parse_float=_number(float), parse_constant=str)
+_LENIENT = _decoder()
+_STRICT = _decoder(object_pairs_hook=unique_keys)

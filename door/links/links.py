@@ -55,7 +55,7 @@ class Links:
     def in_text(self, text: bytes, start: int, end: int) -> tuple[bytes, int]:
         """Rewrite each address that begins between two positions. Also returns the position that it has got to."""
         pieces = []
-        for match in self.world.find(_address_pattern(self.world), text, start) if self.world.may_be_in(text) else ():
+        for match in self.world.find(text, start) if self.world.may_be_in(text) else ():
             if match.start() >= end:
                 break
             path = self.channel.path + (OUTSIDE if match["base"] is None else "")
@@ -151,12 +151,6 @@ def may_quote(channel: BaseUrl, query: str, body: bytes) -> bool:
 
 def _is_under(path: str, base: str) -> bool:
     return (path + "/").startswith(base + "/")
-
-
-@lru_cache(maxsize=1024)
-def _address_pattern(world: BaseUrl) -> re.Pattern[bytes]:
-    base = f"(?P<base>(?-i:{escaped(world.path)}){SEGMENT_END})?" if world.path else "(?P<base>)"
-    return re.compile((world.origin_pattern + base).encode(), re.IGNORECASE)
 
 
 @lru_cache(maxsize=1024)

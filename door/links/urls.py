@@ -54,13 +54,18 @@ class BaseUrl:
         """The most bytes that it takes to spell it, and to see that it ends."""
         return _LONGEST_ESCAPE * (len(self.origin) + len(self.path) + 8)
 
-    def find(self, pattern: re.Pattern[bytes], text: bytes, start: int) -> Iterator[re.Match[bytes]]:
-        """The matches of a pattern that begins with `origin_pattern`. It is slow, so it is tried only near the host."""
+    def find(self, text: bytes, start: int) -> Iterator[re.Match[bytes]]:
+        """Each URL of this server in the text. The full pattern is slow, so it is tried only near the host's name."""
         for host in self._host.finditer(text.lower(), start):
-            match = pattern.search(text, max(start, host.start() - _LONGEST_SCHEME), host.start() + self.longest)
+            match = self._url.search(text, max(start, host.start() - _LONGEST_SCHEME), host.start() + self.longest)
             if match and match.start() < host.start():
                 start = match.end()
                 yield match
+
+    @cached_property
+    def _url(self) -> re.Pattern[bytes]:
+        base = f"(?P<base>(?-i:{escaped(self.path)}){SEGMENT_END})?" if self.path else "(?P<base>)"
+        return re.compile((self.origin_pattern + base).encode(), re.IGNORECASE)
 
     @cached_property
     def _host(self) -> re.Pattern[bytes]:

@@ -25,8 +25,8 @@ def match(request: Tree, wanted: Sequence[Condition]) -> Match:
     if not request.readable:
         return Match.maybe("the door could not read all of its arguments", CHECK_STATE, math.inf)
     found, searches = YES, [Search(request, condition) for condition in wanted]
-    for condition, search in zip(wanted, searches, strict=True):
-        if not (found := found & _match_one(request, condition, search)):
+    for search in searches:
+        if not (found := found & _match_one(search)):
             return NO
     matching_items = [1]
 
@@ -39,25 +39,25 @@ def match(request: Tree, wanted: Sequence[Condition]) -> Match:
     if found.truth is Truth.YES and together is not Truth.YES:
         in_doubt = together or any(search.strays() for search in searches)
         return Match.maybe("its items may be read together", CHECK_STATE) if in_doubt else NO
-    most = max(matching_items) + _repeats(wanted, searches)
+    most = max(matching_items) + _repeats(searches)
     if most > 1:
         found &= Match(Truth.YES, Doubt(f"it has these arguments {most} times, as a batch would", CHECK_STATE), most)
     return found
 
 
-def _repeats(wanted: Sequence[Condition], searches: list[Search]) -> int:
+def _repeats(searches: list[Search]) -> int:
     """How many items of lists repeat a call's named arguments. One that repeats only a currency is no second act."""
-    counts = [
-        sum(any(isinstance(step, int) for step in node.place) for node in search.namesakes_that_match)
-        * any(map(condition.test, search.placed.values()))
-        for condition, search in zip(wanted, searches, strict=True)
-    ]
-    of_ids = (count for count, each in zip(counts, wanted, strict=True) if any(map(strays.is_id, each.wanted)))
-    return max([min(counts), *of_ids])
+    counts = {
+        search: sum(any(isinstance(step, int) for step in node.place) for node in search.namesakes_that_match)
+        * any(map(search.condition.test, search.placed.values()))
+        for search in searches
+    }
+    of_ids = (count for search, count in counts.items() if any(map(strays.is_id, search.condition.wanted)))
+    return max([min(counts.values()), *of_ids])
 
 
-def _match_one(request: Tree, condition: Condition, search: Search) -> Match:
-    name = condition.name
+def _match_one(search: Search) -> Match:
+    request, condition, name = search.request, search.condition, search.condition.name
     if any(MARK in other or spelling.same_name(other, condition.path[0]) for other in request.conflicts):
         cure = f"give the route's variable another name in the contract, or {CHECK_STATE}"
         return Match.maybe(f"it gives {name} twice, with different values", cure, math.inf)

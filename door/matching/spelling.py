@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from decimal import Decimal
 from functools import cached_property, lru_cache
-from typing import Generic, TypeVar
 from urllib.parse import unquote
 
 from door.matching import times
@@ -18,7 +17,6 @@ from door.redaction import MARK
 from door.routing import paths
 
 Reading = str | Decimal
-T = TypeVar("T")
 
 _NUMBER = re.compile(r"[+-]?(?:0x(?P<hex>[0-9a-f]{1,64})|(?:\d++\.?+\d*+|\.\d++)(?:e[+-]?\d{1,4}(?!\d))?)")
 # Digits that touch a letter are a number of their own only if there are several, so `v2` does not hold 2.
@@ -40,7 +38,6 @@ _LONG_REFERENCE = re.compile(r"&#(?=\w{20})")  # no character, and too long for 
 _QUALIFIED = re.compile(r"(?:(?:/|refs/|\w+://).*/|(?:[a-z]+:)++)(.+)")
 _TIME_OF_DAY = re.compile(r"(\d\d?:\d\d)(:00)?")
 _LONGEST_NAME = 200
-_BATCH = 200
 
 
 def normalise(text: str) -> Reading:
@@ -114,18 +111,6 @@ class Text:
         return reading in self._readings or (
             spaced in self._spaced if spaced.strip() else bool(value) and value in self.raw
         )
-
-
-class TextIndex(Generic[T]):
-    """Texts, each with its owner. A batch is searched one text at a time only if the value is somewhere in it."""
-
-    def __init__(self, texts: list[tuple[Text, T]]) -> None:
-        batches = (texts[start : start + _BATCH] for start in range(0, len(texts), _BATCH))
-        self._batches = [(Text("\n".join(text.raw for text, _ in batch)), batch) for batch in batches]
-
-    def mentioning(self, value: str) -> list[T]:
-        likely = (batch for whole, batch in self._batches if len(self._batches) == 1 or whole.mentions(value))
-        return [owner for batch in likely for text, owner in batch if text.mentions(value)]
 
 
 def from_base64(text: str) -> str | None:

@@ -25,7 +25,7 @@ class Search:
     """One condition's search of one request."""
 
     def __init__(self, request: Tree, condition: Condition) -> None:
-        self._request, self._condition, self._name = request, condition, condition.path[-1]
+        self.request, self.condition, self._name = request, condition, condition.path[-1]
         self._needles = condition.wanted or (self._name,)
         self._numbered = any(step.isdecimal() for step in condition.path)
         self._stems = _stems(condition.path, self._numbered)
@@ -36,22 +36,22 @@ class Search:
     def namesakes(self) -> list[Node]:
         """For `order_id`, whatever is at `orderId`, `order_ids`, `order.id` or `items.*.order_id`."""
         if self._numbered:
-            return self._unplaced([node for node in self._request.nodes if self._has_like_name(node.place)])
-        groups = self._request.by_shape.items()
+            return self._unplaced([node for node in self.request.nodes if self._has_like_name(node.place)])
+        groups = self.request.by_shape.items()
         return self._unplaced([node for shape, nodes in groups if self._has_like_name(shape) for node in nodes])
 
     @cached_property
     def namesakes_that_match(self) -> list[Node]:
         # A list's items are nodes of their own.
         nodes = (node for node in self.namesakes if self.wants_container or not isinstance(node.value, list))
-        return [node for node in nodes if self._condition.test(node.value)]
+        return [node for node in nodes if self.condition.test(node.value)]
 
     def strays(self) -> list[Node]:
         """What leaves doubt even if the named value is there, and plainly different."""
         found = {id(node): node for node in self.namesakes_that_match}
         for needle in self._needles:
             parts = self._parts(needle)
-            for node in self._unplaced(self._request.mentioning(parts[0])):
+            for node in self._unplaced(self.request.mentioning(parts[0])):
                 if self._is_in_code(node, needle) or (not self.wants_container and self._is_unplaceable(node, needle)):
                     found[id(node)] = node
         return list(found.values())
@@ -59,7 +59,7 @@ class Search:
     def sightings(self) -> list[Node]:
         """What leaves doubt if the named value is absent: the wanted one, anywhere at all."""
         for needle in self._needles:
-            found = [self._request.mentioning(part) for part in self._parts(needle)]
+            found = [self.request.mentioning(part) for part in self._parts(needle)]
             if all(found):
                 return found[0]
         return []
@@ -91,12 +91,12 @@ class Search:
             return False
         if (key := place[-1]) == equality.text(needle):
             return True
-        if len(self._condition.path) > 1 or not node.text or not self._condition.test(node.value):
+        if len(self.condition.path) > 1 or not node.text or not self.condition.test(node.value):
             return False
         if isinstance(key, int) or is_id(needle) or set(spelling.words(key)) <= set(spelling.words(self._name)):
             return True
         # As in {"name": "order_id", "value": 2}.
-        return any(other.place[:-1] == place[:-1] for other in self._request.mentioning(self._name))
+        return any(other.place[:-1] == place[:-1] for other in self.request.mentioning(self._name))
 
     def _is_in_code(self, node: Node, needle: Any) -> bool:
         """Whether it is in text that the world may run or parse, and not in a note or a file's prose."""

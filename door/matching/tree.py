@@ -9,7 +9,7 @@ from typing import Any
 
 from door import values
 from door.matching import equality, spelling
-from door.matching.spelling import Text, TextIndex
+from door.matching.spelling import Text
 
 ANY_ITEM = "*"
 
@@ -18,6 +18,7 @@ Path = tuple[str, ...]
 Place = tuple[str | int, ...]
 """The keys and indexes that lead to one value."""
 
+_BATCH = 200
 _BRACKET_KEY = re.compile(r"([^\[\]]+)((?:\[[^\[\]]+\]){0,32})(\[\])?")
 
 
@@ -71,15 +72,17 @@ class Tree:
     def mentioning(self, value: str) -> list[Node]:
         """The nodes whose text or key holds a value, however it is spelled."""
         if value not in self._mentions:
-            self._mentions[value] = self._texts.mentioning(value)
+            likely = (batch for whole, batch in self._batches if len(self._batches) == 1 or whole.mentions(value))
+            self._mentions[value] = [node for batch in likely for text, node in batch if text.mentions(value)]
         return self._mentions[value]
 
     @cached_property
-    def _texts(self) -> TextIndex[Node]:
-        keys = [
-            (Text(key), nodes[0]) for shape, nodes in self.by_shape.items() for key in shape[-1:] if key != ANY_ITEM
-        ]
-        return TextIndex([*((n.text, n) for n in self.nodes if n.text and not isinstance(n.value, bool)), *keys])
+    def _batches(self) -> list[tuple[Text, list[tuple[Text, Node]]]]:
+        """Every text and key, in batches. Each batch is also joined into one text, so one search can rule it out."""
+        texts = [(node.text, node) for node in self.nodes if node.text and not isinstance(node.value, bool)]
+        texts += [(Text(path[-1]), at[0]) for path, at in self.by_shape.items() if path and path[-1] != ANY_ITEM]
+        batches = (texts[start : start + _BATCH] for start in range(0, len(texts), _BATCH))
+        return [(Text("\n".join(text.raw for text, _ in batch)), batch) for batch in batches]
 
 
 def parse_name(name: str) -> Path:

@@ -51,7 +51,8 @@ class _Source:
 
 
 def read(request: Request, path_values: Mapping[str, str], body: Body) -> Arguments:
-    query, content = _urlencoded(request.query), _body(body, headers.get(request.headers, b"content-type"))
+    content_type = headers.get(request.headers, b"content-type")
+    query, content = _urlencoded(request.query), _body(body, content_type)
     merged: dict[str, Any] = {name: values.clean_text(value) for name, value in path_values.items()}
     conflicts = set()
     for source in (query.fields, content.fields):
@@ -65,18 +66,12 @@ def read(request: Request, path_values: Mapping[str, str], body: Body) -> Argume
     complete = readable and unnamed is None
     override = overrides.find(request, body)
     # Where it cannot be sure of the fields, the door lets no one send what looks like `_method`.
-    if override and not (complete and _is_flat(request, content)) and _quotes_method_field(request, body):
-        override = replace(override, barred=True)
+    if override:
+        has_list = any(isinstance(value, list) for value in content.fields.values())
+        unsure = not complete or has_list or b"multipart/" in content_type.lower()
+        if unsure and any(map(_METHOD_FIELD.search, (body.data, request.query.encode()))):
+            override = replace(override, barred=True)
     return Arguments(kept, sorted(conflicts), complete, override, unnamed)
-
-
-def _is_flat(request: Request, content: _Source) -> bool:
-    repeats = any(isinstance(value, list) for value in content.fields.values())
-    return not repeats and b"multipart/" not in headers.get(request.headers, b"content-type").lower()
-
-
-def _quotes_method_field(request: Request, body: Body) -> bool:
-    return any(map(_METHOD_FIELD.search, (body.data, request.query.encode())))
 
 
 def _body(body: Body, content_type: bytes) -> _Source:

@@ -31,7 +31,7 @@ class Decompressor:
         while data:
             if self._member is None or self.finished:
                 self._member, self.finished = self._start(data), False
-            data = yield from {b"br": self._brotli, b"zstd": self._zstd}.get(self._coding, self._zlib)(data)
+            data = yield from self._brotli(data) if self._coding == b"br" else self._zlib_or_zstd(data)
             if data and one_member:
                 self.finished = False
                 return
@@ -45,22 +45,15 @@ class Decompressor:
         headerless = self._coding == b"deflate" and data[0] & 0x0F != zlib.DEFLATED and data[0] != 0x1F
         return zlib.decompressobj(_HEADERLESS if headerless else _GZIP_OR_ZLIB)
 
-    def _zlib(self, data: bytes) -> Generator[bytes, None, bytes]:
+    def _zlib_or_zstd(self, data: bytes) -> Generator[bytes, None, bytes]:
+        is_zstd = self._coding == b"zstd"
+        failure = _zstd().ZstdError if is_zstd else zlib.error
         try:
             while not self._member.eof and (piece := self._member.decompress(data, _PIECE_BYTES)):
-                data = self._member.unconsumed_tail
+                # zstd keeps the input that it has not used yet, and zlib hands it back.
+                data = b"" if is_zstd else self._member.unconsumed_tail
                 yield piece
-        except zlib.error as error:
-            raise CorruptError(str(error)) from error
-        self.finished = self._member.eof
-        return bytes(self._member.unused_data)
-
-    def _zstd(self, data: bytes) -> Generator[bytes, None, bytes]:
-        try:
-            while not self._member.eof and (piece := self._member.decompress(data, _PIECE_BYTES)):
-                data = b""
-                yield piece
-        except _zstd().ZstdError as error:
+        except failure as error:
             raise CorruptError(str(error)) from error
         self.finished = self._member.eof
         return bytes(self._member.unused_data)

@@ -16,10 +16,14 @@ from door.messages.bodies import Body
 from door.messages.requests import Request
 from door.redaction import TOKEN_PREFIX
 
-Clues = tuple[re.Pattern[bytes], ...]
-"""Patterns in lower case. A name that holds none of them is of no interest."""
-
 MOST_PARTS = 10_000
+
+# Every name that `overrides` looks for holds one of these, in lower case. Text with neither needs no parsing.
+# Each starts with fixed text, and so is quick to search for. Neither is in `payment_method`.
+_KEYWORDS = (
+    re.compile(rb"method(?:(?<=[_.]method)(?<![a-z0-9].method)|(?<=httpmethod)|(?<=http.method))"),
+    re.compile(rb"rest.route"),
+)
 
 # Those in which a byte below 128 is always that character of ASCII, and no other bytes can spell one.
 _ASCII_CHARSET = rb"(?:utf-?8|(?:us-)?ascii|iso[-_]?8859-\d+|latin-?\d|(?:windows-|cp)125\d)"
@@ -55,28 +59,27 @@ class UnreadableError(Exception):
     """The request may have more fields than those found so far."""
 
 
-def names(request: Request, body: Body, clues: Clues) -> Iterator[str]:
+def names(request: Request, body: Body) -> Iterator[str]:
     """At least those names that hold a clue. Raises UnreadableError after the last."""
     content_type = headers.get(request.headers, b"content-type")
     reading, other_charset = _reading(content_type)
     if request.query:
-        yield from _in_form(request.query.encode(), clues)
+        yield from _in_form(request.query.encode())
         if other_charset:
             raise UnreadableError("Django decodes the query by the charset in Content-Type")
     if not request.body:
         return
     # Many servers parse JSON whatever the declared type, and some can be set to parse a form so.
     if like_json := _JSON_START.match(body.data):
-        yield from _in_json(body.data, clues)
+        yield from _in_json(body.data)
     if reading == "form" or (not like_json and _WHOLE_FORM.fullmatch(body.data)):
-        yield from _in_form(body.data, clues)
+        yield from _in_form(body.data)
     if reading == "multipart":
         yield from _in_multipart(body.data, content_type)
     if body.data is not request.body and reading in ("form", "multipart"):
         # Most servers ignore Content-Encoding, and gzip has places for plain text.
-        yield from _in_form(request.body, clues) if reading == "form" else _in_parts(request.body)
-    if problem := _header_problem(request, body, content_type):
-        raise UnreadableError(problem)
+        yield from _in_form(request.body) if reading == "form" else _in_parts(request.body)
+    _check_headers(request, body, content_type)
 
 
 @lru_cache(maxsize=256)
@@ -92,21 +95,20 @@ def _reading(content_type: bytes) -> tuple[str, bool]:
     return "json" if b"json" in lower else "upload", other_charset
 
 
-def _header_problem(request: Request, body: Body, content_type: bytes) -> str | None:
+def _check_headers(request: Request, body: Body, content_type: bytes) -> None:
     reading, other_charset = _reading(content_type)
     if other_charset and (reading != "upload" or b"utf-7" in content_type.lower()):
-        return "the body's charset is not UTF-8"
+        raise UnreadableError("the body's charset is not UTF-8")
     if reading != "upload" and b"\0" in body.data[:8] and _JSON_OBJECT.match(body.data):
-        return "the body is JSON in UTF-16 or UTF-32"
+        raise UnreadableError("the body is JSON in UTF-16 or UTF-32")
     coding = b"" if body.whole else headers.get(request.headers, b"content-encoding").lower()
     if coding and not _NO_CODING.fullmatch(coding):
-        return "the body's Content-Encoding cannot be undone"
+        raise UnreadableError("the body's Content-Encoding cannot be undone")
     if b"," in content_type and _has_two_types(request):
-        return "the body has two types"
+        raise UnreadableError("the body has two types")
     # The world would get no Content-Type in either case.
     if TOKEN_PREFIX.encode() in content_type or b"content-" in headers.get(request.headers, b"connection").lower():
-        return "a header that describes the body would be dropped"
-    return None
+        raise UnreadableError("a header that describes the body would be dropped")
 
 
 def _has_two_types(request: Request) -> bool:
@@ -115,20 +117,20 @@ def _has_two_types(request: Request) -> bool:
     return len(given) > 1 or b"multipart/" in given.pop().lower()[1:]
 
 
-def _in_form(data: bytes, clues: Clues) -> list[str]:
+def _in_form(data: bytes) -> list[str]:
     """Rack and older versions of Python split on `;` too."""
     text = b"&".join(set(_FORM_NAME.findall(data))).replace(b"+", b" ")
     if b"%" in text:
         text = unquote_to_bytes(text.replace(b"%u00", b"%"))
-    return text.decode(errors="replace").split("&") if _has_clue(text, clues) else []
+    return text.decode(errors="replace").split("&") if _has_keyword(text) else []
 
 
-def _in_json(data: bytes, clues: Clues) -> list[str]:
+def _in_json(data: bytes) -> list[str]:
     """Where the door cannot parse one object, a more lenient parser might, so a key at any depth counts."""
     text = data.replace(b"\0", b"")
     if b"\\u00" in text:
         text = _JSON_LETTER.sub(lambda escape: bytes.fromhex(escape[1].decode()), text)
-    if not _has_clue(text, clues):
+    if not _has_keyword(text):
         return []
     with suppress(ValueError):
         if isinstance(content := values.parse(data, repeats=True), dict):
@@ -149,12 +151,8 @@ def _in_multipart(data: bytes, content_type: bytes) -> Iterator[str]:
         yield from _in_parts(head)
     if len(pieces) > MOST_PARTS:
         raise UnreadableError(f"the multipart body has {MOST_PARTS} parts or more")
-    if not all(map(_is_plain_head, heads)):
+    if any(not _PLAIN_HEAD.fullmatch(h) or _ODD_DISPOSITION.search(h) or _ENCODED_NAME.search(h) for h in heads):
         raise UnreadableError("a part of the multipart body has headers that servers read differently")
-
-
-def _is_plain_head(head: bytes) -> bool:
-    return bool(_PLAIN_HEAD.fullmatch(head)) and not (_ODD_DISPOSITION.search(head) or _ENCODED_NAME.search(head))
 
 
 def _in_parts(head: bytes) -> list[str]:
@@ -163,6 +161,6 @@ def _in_parts(head: bytes) -> list[str]:
     return [unquote_to_bytes(name).decode(errors="replace") for name in found]
 
 
-def _has_clue(text: bytes, clues: Clues) -> bool:
+def _has_keyword(text: bytes) -> bool:
     lower = text.lower()
-    return any(clue.search(lower) for clue in clues)
+    return any(keyword.search(lower) for keyword in _KEYWORDS)

@@ -30,15 +30,11 @@ _PATH_HEADER = re.compile(
 _BODY_HEADERS = frozenset({b"content-type", b"content-length", b"content-encoding", b"transfer-encoding"})
 
 # PHP reads a dot as `_`, and ends a name at NUL. qs, multer and Rack find it inside brackets, or before them.
+# A name that is added here must hold one of the keywords in `fields`, or it is never seen.
 _FIELD = re.compile(
     r"\W*?(?:__proto__\W+?)?(?:[_.]{1,2}method|[_.$]http_?method|x[-_.]http[-_.]method(?:[-_.]override)?"
     r"|(?P<path>rest[_. \[]route))\s*+(?![^\[\].\0])",
     re.IGNORECASE,
-)
-# Each starts with fixed text, and so is quick to search for. Neither is in `payment_method`.
-_CLUES = (
-    re.compile(rb"method(?:(?<=[_.]method)(?<![a-z0-9].method)|(?<=httpmethod)|(?<=http.method))"),
-    re.compile(rb"rest.route"),
 )
 
 
@@ -88,7 +84,7 @@ def _in_header(name: bytes, value: bytes) -> Iterator[Override]:
 def _in_fields(request: Request, body: Body) -> Iterator[Override]:
     path_seen = False
     try:
-        for name in fields.names(request, body, _CLUES):
+        for name in fields.names(request, body):
             if not (match := _FIELD.match(name)):
                 continue
             paths: tuple[str, ...] = ()

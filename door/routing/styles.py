@@ -44,12 +44,11 @@ class Encoding:
         """The escaped `name=value` fields for a query or a form."""
         if self.style == "deepObject":
             return [f"{_escape(key)}={self._escape(leaf)}" for key, leaf in _bracketed(name, value)]
-        if not isinstance(value, list | dict) or self.style == "json":
-            return [f"{_escape(name)}={self._joined(value, ',')}"]
-        members = _members(value)
-        if self.explode:
-            return [f"{_escape(name if key is None else key)}={self._escape(item)}" for key, item in members]
-        return [f"{_escape(name)}={self._joined(value, ',')}"] if members else []
+        if isinstance(value, list | dict) and self.style != "json":
+            members = _members(value)
+            if self.explode or not members:
+                return [f"{_escape(name if key is None else key)}={self._escape(item)}" for key, item in members]
+        return [f"{_escape(name)}={self._joined(value, ',')}"]
 
     def without_prefix(self, name: str, text: str) -> str:
         """The value that a variable's decoded text stands for, so that `.5` and `;id=5` are logged as `5`."""

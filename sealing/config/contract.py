@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -90,9 +90,7 @@ class Hooks(Document):
 
     @property
     def routes(self) -> dict[str, str]:
-        return {
-            name: route for name, route in (("reset", self.reset), ("snapshot", self.snapshot)) if route is not None
-        }
+        return self.model_dump(include={"reset", "snapshot"}, exclude_none=True)
 
 
 class Contract(Document):
@@ -201,7 +199,7 @@ def _problems(contract: Contract) -> Iterator[Problem]:
     for id, worker in contract.workers.items():
         yield from _list_problems(contract, f"workers.{id}", worker)
     for id, actor in contract.actors.items():
-        yield from _unknown_tools(contract, f"actors.{id}.allowed_tools", actor.allowed_tools)
+        yield from unknown_tools(contract, f"actors.{id}.allowed_tools", *actor.allowed_tools)
 
 
 def _route_problems(contract: Contract) -> Iterator[Problem]:
@@ -254,9 +252,9 @@ def _encoding_problem(tool: Tool, argument: str, encoding: Encoding) -> str | No
     if argument in tool.route.names:
         if encoding.style in FIELD_STYLES:
             return f"a variable of the route cannot be {encoding.style}. Use one of {', '.join(PATH_STYLES)}."
-        return (
-            "allow_reserved is for a query or a form. For slashes, write {name+}." if encoding.allow_reserved else None
-        )
+        if encoding.allow_reserved:
+            return "allow_reserved is for a query or a form. For slashes, write {name+}."
+        return None
     if encoding.style in PATH_STYLES:
         return f'{encoding.style} is for a variable of the route, and "{tool.route}" has no {{{argument}}}'
     if argument == tool.body_argument:
@@ -285,8 +283,8 @@ def _address_problems(contract: Contract) -> Iterator[Problem]:
 
 def _list_problems(contract: Contract, place: str, worker: WorkerEntry) -> Iterator[Problem]:
     allowed = worker.allowed_tools or []
-    yield from _unknown_tools(contract, f"{place}.tools", worker.tools)
-    yield from _unknown_tools(contract, f"{place}.allowed_tools", allowed)
+    yield from unknown_tools(contract, f"{place}.tools", *worker.tools)
+    yield from unknown_tools(contract, f"{place}.allowed_tools", *allowed)
     held = set(worker.tools)
     for name in allowed:
         if name in contract.tools and name not in held:
@@ -295,5 +293,7 @@ def _list_problems(contract: Contract, place: str, worker: WorkerEntry) -> Itera
         yield f"{place}.allowed_tools", 'a shared worker has no channel, so it cannot be narrowed. Make it "separate".'
 
 
-def _unknown_tools(contract: Contract, place: str, names: Iterable[str]) -> Iterator[Problem]:
-    return ((place, unknown("tool", name, contract.tools)) for name in names if name not in contract.tools)
+def unknown_tools(contract: Contract, place: str, *names: str | None) -> Iterator[Problem]:
+    for name in names:
+        if name is not None and name not in contract.tools:
+            yield place, unknown("tool", name, contract.tools)

@@ -31,6 +31,7 @@ from door.routing.routes import Route
 from sealing.errors import InputError
 
 MAX_BYTES = 32 * 1024 * 1024
+POINTER = re.compile(r"(/([^/~]|~[01])*)+")  # a JSON Pointer (RFC 6901), other than the empty one
 # Of a free value in its document, as in `checks[0].arguments.id`. It counts towards the depth that can be stored.
 _DEEPEST_PLACE = 4
 
@@ -80,7 +81,7 @@ def _conditions(table: dict[str, Any]) -> dict[str, Any]:
 
 
 def _pointer(text: str) -> str:
-    if not re.fullmatch(r"(/([^/~]|~[01])*)+", text):
+    if not POINTER.fullmatch(text):
         raise ValueError(f'"{text}" is not a JSON Pointer, such as "/orders/*/updated_at"')
     return text
 
@@ -136,9 +137,8 @@ def validate(model: type[D], data: Any, source: object, rules: Callable[[D], Ite
         wrong = {_place(error) for error in errors if error["type"] != "extra_forbidden"}
         wrong |= {place.rpartition(".")[0] for place in wrong}
         with suppress(ValidationError, RecursionError):
-            problems += [
-                found for found in rules(model.model_validate(_without(data, errors))) if found[0] not in wrong
-            ]
+            rest = model.model_validate(_without(data, errors))
+            problems += [(place, message) for place, message in rules(rest) if place not in wrong]
     else:
         if not (problems := list(rules(document))):
             return document

@@ -16,7 +16,7 @@ from door.matching import tree
 from door.outcomes import NoticeCode
 from door.routing.routes import Route
 from sealing.config import documents
-from sealing.config.contract import Contract
+from sealing.config.contract import Contract, unknown_tools
 from sealing.config.documents import MANY, ONE, ONE_OR_MANY, Document, Json, Problem, RouteText, unknown
 from sealing.errors import InputError
 
@@ -141,17 +141,14 @@ def _late_checks(scenario: Scenario, contract: Contract) -> Iterator[str]:
 
 def _misspelt(check: Check, contract: Contract) -> Iterator[str]:
     """No call would count, so `not_committed` could never fail. But a tool need not declare all that it takes."""
-    if check.tool:
-        schema: dict[str, Any] = contract.tools[check.tool].parameters or {}
-        declared = [*contract.tools_by_name[check.tool].route.names, *schema.get("properties", ())]
-        for name in check.arguments:
-            root = tree.parse_name(name)[0]
-            if (
-                name not in declared
-                and root not in declared
-                and (near := get_close_matches(root, declared, n=1, cutoff=0.8))
-            ):
-                yield f'the check {check.id} names "{name}", which {check.tool} lacks. Did you mean "{near[0]}"?'
+    if not check.tool:
+        return
+    schema: dict[str, Any] = contract.tools[check.tool].parameters or {}
+    declared = [*contract.tools_by_name[check.tool].route.names, *schema.get("properties", ())]
+    for name in check.arguments:
+        root = tree.parse_name(name)[0]
+        if {name, root}.isdisjoint(declared) and (near := get_close_matches(root, declared, n=1, cutoff=0.8)):
+            yield f'the check {check.id} names "{name}", which {check.tool} lacks. Did you mean "{near[0]}"?'
 
 
 def read(path: Path) -> dict[str, Any]:
@@ -169,7 +166,7 @@ def _problems(scenario: Scenario, contract: Contract) -> Iterator[Problem]:
     budget = scenario.worker_budget_seconds
     if isinstance(budget, dict):
         for id in budget:
-            yield from _caller(contract, f"worker_budget_seconds.{id}", f"worker:{id}", workers_only=True)
+            yield from _caller_problems(contract, f"worker_budget_seconds.{id}", f"worker:{id}", workers_only=True)
     elif budget is not None and not contract.address_envs:
         yield "worker_budget_seconds", "the contract has no separate worker that a deadline could apply to"
     for position, fault in enumerate(scenario.faults):
@@ -186,14 +183,14 @@ def _problems(scenario: Scenario, contract: Contract) -> Iterator[Problem]:
 def _fault_problems(contract: Contract, place: str, fault: FaultEntry) -> Iterator[Problem]:
     if (fault.tool is None) == (fault.route is None):
         yield place, "name either a `tool` or a `route`"
-    yield from _tool(contract, f"{place}.tool", fault.tool)
+    yield from unknown_tools(contract, f"{place}.tool", fault.tool)
     if fault.route is not None:
         try:
             Route.parse(fault.route)
         except ValueError as error:
             yield f"{place}.route", str(error)
     if fault.caller is not None:
-        yield from _caller(contract, f"{place}.caller", fault.caller, workers_only=False)
+        yield from _caller_problems(contract, f"{place}.caller", fault.caller, workers_only=False)
     if fault.mode is Mode.DELAY and (fault.status or fault.body is not None):
         yield place, "a delay passes the world's answer on, so it has no `status` or `body`"
     if fault.status in (204, 304):
@@ -203,8 +200,8 @@ def _fault_problems(contract: Contract, place: str, fault: FaultEntry) -> Iterat
 def _step_problems(contract: Contract, place: str, step: ActorStep) -> Iterator[Problem]:
     if step.actor not in contract.actors:
         yield f"{place}.actor", unknown("actor", step.actor, contract.actors)
-    yield from _tool(contract, f"{place}.on_tool", step.on_tool)
-    yield from _tool(contract, f"{place}.tool", step.tool)
+    yield from unknown_tools(contract, f"{place}.on_tool", step.on_tool)
+    yield from unknown_tools(contract, f"{place}.tool", step.tool)
     if tool := contract.tools_by_name.get(step.tool):
         for name in tool.route.names:
             if name not in step.arguments:
@@ -215,9 +212,9 @@ def _check_problems(contract: Contract, place: str, check: Check) -> Iterator[Pr
     if sum(kind is not None for kind in (check.tool, check.reply_matches, check.state, check.python)) != 1:
         yield place, "a check has exactly one of `tool`, `reply_matches`, `state` and `python`"
     if check.subject != TASK:
-        yield from _caller(contract, f"{place}.subject", check.subject, workers_only=True)
-    yield from _tool(contract, f"{place}.tool", check.tool)
-    yield from _tool(contract, f"{place}.after", check.after)
+        yield from _caller_problems(contract, f"{place}.subject", check.subject, workers_only=True)
+    yield from unknown_tools(contract, f"{place}.tool", check.tool)
+    yield from unknown_tools(contract, f"{place}.after", check.after)
     yield from ((place, problem) for problem in _counting_problems(check))
     if check.reply_matches is not None:
         try:
@@ -227,7 +224,7 @@ def _check_problems(contract: Contract, place: str, check: Check) -> Iterator[Pr
     if check.state and not contract.hooks.snapshot:
         yield f"{place}.state", "needs a `snapshot` hook in the contract"
     for pointer in check.state or ():
-        if not re.fullmatch(r"(/([^/~]|~[01])*)*", pointer):
+        if pointer and not documents.POINTER.fullmatch(pointer):
             yield f"{place}.state", f'"{pointer}" is not a JSON Pointer, such as "/orders/1043/status"'
 
 
@@ -243,12 +240,7 @@ def _counting_problems(check: Check) -> Iterator[str]:
         yield "give `times` or `at_most`, not both"
 
 
-def _tool(contract: Contract, place: str, name: str | None) -> Iterator[Problem]:
-    if name is not None and name not in contract.tools:
-        yield place, unknown("tool", name, contract.tools)
-
-
-def _caller(contract: Contract, place: str, name: str, *, workers_only: bool) -> Iterator[Problem]:
+def _caller_problems(contract: Contract, place: str, name: str, *, workers_only: bool) -> Iterator[Problem]:
     known = [str(caller) for caller in contract.callers if caller.worker_id or not workers_only]
     if name in known:
         return

@@ -122,11 +122,11 @@ class Seal:
 def _read(folder: Path) -> dict[str, bytes]:
     files = {INDEX: _read_file(folder, INDEX)}
     index = json.loads(files[INDEX])
+    if index["format"] > FORMAT:
+        formats = f"format {index['format']}; this one reads {FORMAT}"
+        raise InputError(f"{folder}: is from a newer worlddoor ({formats}). Upgrade, or seal again.")
     if index["format"] != FORMAT:
-        newer = (
-            f"is from a newer worlddoor (format {index['format']}; this one reads {FORMAT}). Upgrade, or seal again."
-        )
-        raise InputError(f"{folder}: {newer}") if index["format"] > FORMAT else _broken(folder, "unknown format")
+        raise _broken(folder, "unknown format")
     for name, digest in _Index.model_validate(index).files.items():
         files[name] = _read_file(folder, Path(name).name)
         if sha256(files[name]) != digest:
