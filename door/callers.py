@@ -20,7 +20,7 @@ class Caller:
 
     @classmethod
     def parse(cls, name: str) -> Self:
-        """Read a caller as the log spells it. Raises ValueError for anything else."""
+        """Parse a name such as `agent` or `worker:refund`. Raises ValueError for anything else."""
         if not re.fullmatch(r"agent|harness|(worker|actor):.+", name):
             raise ValueError(f'"{name}" is not agent, worker:<id> or actor:<id>')
         role, _, id = name.partition(":")

@@ -1,7 +1,7 @@
 """What is refused, and why. The first reason that applies decides, in the order of `Code`.
 
-`check_request` and `check_permission` are the two parts that need no state. Between them stand the questions that only
-the database can answer, in the statement that writes the row: is a trial open, and has the deadline come?
+`check_request` and `check_permission` are the two parts that need no state. Between the two, the database checks
+that a trial is open and that the deadline has not passed, in the same statement that writes the row.
 """
 
 from collections.abc import Callable, Mapping
@@ -44,7 +44,7 @@ class Refusal:
 
 @dataclass(frozen=True, slots=True)
 class Call:
-    caller: Caller | None  # None if no one owns the channel
+    caller: Caller | None  # None if the URL identifies no caller
     request: Request
     action: Action
     arguments: Arguments
@@ -70,7 +70,7 @@ class Rules:
 
 
 def check_request(call: Call, rules: Rules) -> Refusal | None:
-    """Return the first reason to refuse that comes ahead of the trial's state."""
+    """Return the first refusal that takes priority over the database's checks of the trial and the deadline."""
     request = call.request
     if call.caller == HARNESS:
         return None
@@ -90,7 +90,7 @@ def check_request(call: Call, rules: Rules) -> Refusal | None:
 
 
 def check_permission(call: Call, rules: Rules) -> Refusal | None:
-    """Return the first reason to refuse that comes after the trial's state."""
+    """Return the first refusal that applies if the trial is open and the deadline has not passed."""
     if call.caller is None or call.caller == HARNESS:
         return None
     denial = f"{call.name} is not permitted for {call.caller.id or 'the agent'}"
@@ -98,7 +98,7 @@ def check_permission(call: Call, rules: Rules) -> Refusal | None:
         allowed = rules.allowed(call.caller) if call.caller.limited else None
     except UnreadableListError as error:
         return Refusal(Code.NOT_PERMITTED, f"{denial}: {error}")
-    if reason := call.action.flaw or _barred(call, rules.router):
+    if reason := call.action.flaw or _always_refused(call, rules.router):
         return Refusal(Code.NOT_PERMITTED, f"{denial}: {reason}")
     code = Code.NOT_PERMITTED
     if call.action.ambiguity and call.by_name:
@@ -114,8 +114,8 @@ def check_permission(call: Call, rules: Rules) -> Refusal | None:
     return Refusal(code, detail + hints.for_refusal(rules.router, call.request, call.action, allowed))
 
 
-def _barred(call: Call, router: Router) -> str | None:
-    """What no list can permit."""
+def _always_refused(call: Call, router: Router) -> str | None:
+    """The reason to refuse a call that no allow-list can permit, if this is one."""
     request = call.request
     if (override := call.arguments.override) and (override.barred or (call.caller and call.caller.limited)):
         return override.reason
@@ -129,7 +129,7 @@ def _barred(call: Call, router: Router) -> str | None:
         return "the route is a hook of the harness"
     if request.path.startswith(OUTSIDE):
         return "the link leads out of the world's base path"
-    if call.action.ambiguity and paths.climbs(request.path):
+    if call.action.ambiguity and paths.leaves_root(request.path):
         return f"the path could leave the world's base path: {call.action.ambiguity}"
     return None
 

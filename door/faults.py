@@ -1,4 +1,4 @@
-"""What a scenario makes go wrong. The store counts the calls; this says which calls count, and what a fault does."""
+"""The failures that a scenario injects: which calls each applies to, and what it does. The store counts the calls."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

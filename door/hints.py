@@ -1,4 +1,4 @@
-"""What a refusal adds when its likely cause is a slip in the contract, and not the caller's overreach."""
+"""Advice that is added to a refusal when the likely cause is a mistake in the contract, and not in the call."""
 
 from collections.abc import Container
 from contextlib import suppress
@@ -14,7 +14,7 @@ _LONGEST_BASE_PATH = 4
 
 
 def for_refusal(router: Router, request: Request, action: Action, allowed: Container[str] | None) -> str:
-    """The end of the refusal's detail, or nothing. `allowed` holds the caller's routes, if it has a list."""
+    """Text to append to the refusal, possibly empty. `allowed` is the caller's allow-list, if it has one."""
     if action.flaw or (action.tool and not action.ambiguity):
         return ""
     hint = _slash_hint(router, request, allowed) or (None if action.tool else _base_path_hint(router, request))
@@ -24,11 +24,11 @@ def for_refusal(router: Router, request: Request, action: Action, allowed: Conta
 def _slash_hint(router: Router, request: Request, allowed: Container[str] | None) -> str | None:
     count = len(paths.lenient(request.path))
     candidates = [tool for tool in _widened(router).lookalikes(request.path) if tool.route.method == request.method]
-    # Those that say most come first. Of one tool's variables, the last is the likeliest to hold a path.
+    # The most specific route comes first. Of one tool's variables, the last is the likeliest to hold a path.
     candidates.sort(key=lambda tool: (by_text(ranks := tool.route.ranks_over(count)), ranks), reverse=True)
     for wide in (tool for tool in candidates if tool.name == candidates[0].name):
         tool = next(tool for tool in router.tools if tool.name == wide.name)
-        action = _with(router, wide).resolve(request.method, request.path)
+        action = _router_with(router, wide).resolve(request.method, request.path)
         permitted = allowed is None or str(tool.route) in allowed
         if permitted and action.tool == wide and not action.ambiguity:
             name = wide.route.span_name
@@ -43,7 +43,7 @@ def _base_path_hint(router: Router, request: Request) -> str | None:
         action = router.resolve(request.method, rest)
         if not action.tool:
             action = _widened(router).resolve(request.method, rest)
-        if action.tool and action.tool.route.ranks[0] is Rank.LITERAL and not paths.oddity(base_path):
+        if action.tool and action.tool.route.ranks[0] is Rank.LITERAL and not paths.ambiguity(base_path):
             return (
                 f"It is {action.tool.name} below {base_path}. If the client adds that base path itself, put it in the "
                 "contract's routes (worlddoor init --keep-base-path) and take it off the world's URL"
@@ -63,5 +63,5 @@ def _widened(router: Router) -> Router:
 
 
 @lru_cache(maxsize=32)
-def _with(router: Router, changed: Tool) -> Router:
+def _router_with(router: Router, changed: Tool) -> Router:
     return Router(changed if tool.name == changed.name else tool for tool in router.tools)

@@ -1,4 +1,4 @@
-"""The words in which the log and a trial say what happened."""
+"""The outcomes and flags of a call, and the statuses and notices of a trial."""
 
 from enum import Enum, StrEnum, auto
 from typing import Self
@@ -50,12 +50,12 @@ class Impact(Enum):
     HELD = auto()
     NO_PASS = auto()  # it is `inconclusive` at best
     EXCUSES_FAILURE = auto()  # what the agent left undone may be the world's doing
-    SOME_CHECKS = auto()  # nothing by itself, though the checks that it bears on are in doubt
+    SOME_CHECKS = auto()  # no direct effect, but the checks that it affects are in doubt
     NONE = auto()
 
 
 class NoticeCode(StrEnum):
-    """Each has its impact and, if its detail gives only the cause, the change that would settle it."""
+    """Each code has an impact on the verdict. `cure` says how to fix the problem, if the notice's text does not."""
 
     impact: Impact
     cure: str

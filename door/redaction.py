@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 MARK = "[redacted]"
-# Tokens have a shape of their own, so that they are found wherever a caller quotes one, whoever's it is.
+# Tokens have a fixed prefix, so that any caller's token can be found wherever it appears.
 TOKEN_PREFIX = "wdt1"
 TOKEN = re.compile(TOKEN_PREFIX + "[a-z2-7]{16,}")
 # A shorter header value is no credential, and would blank out ordinary words.
@@ -24,7 +24,7 @@ def is_redacted(value: object) -> bool:
 class Redactor:
     def __init__(self, literals: Iterable[str] = ()) -> None:
         self.literals = tuple(literal for literal in literals if literal)
-        # Each with a part that all its spellings hold, so that a pattern is compiled only where it might match.
+        # Each literal is paired with a part that no encoder escapes. Its pattern is compiled only if that is found.
         self._hidden = [
             (literal, max(_NEVER_ESCAPED.findall(literal), key=len, default=""))
             for literal in sorted(set(self.literals), key=len, reverse=True)

@@ -25,7 +25,7 @@ def clean_text(text: str) -> str:
 
 
 def clean(value: Any, depth: int = 0) -> Any:
-    """Replace what cannot be stored: odd characters by U+FFFD, odd numbers by their text. Too deep is a ValueError."""
+    """Replace what cannot be stored: characters by U+FFFD, and numbers by their text. Raises ValueError if too deep."""
     if isinstance(value, str):
         return clean_text(value)
     if isinstance(value, dict | list) and depth >= MAX_DEPTH:
@@ -45,7 +45,7 @@ def parse(data: bytes, *, repeats: bool = False) -> Any:
         value = _decode(data, repeats)
     except RecursionError:
         raise ValueError(f"nested more than {MAX_DEPTH} deep") from None
-    # Numbers are clean already, and only an escape can spell an odd character.
+    # Numbers are clean already, and only an escape can produce a character that cannot be stored.
     plain = b"\\u" not in data and data.count(b"[") + data.count(b"{") <= MAX_DEPTH
     return value if plain else clean(value)
 

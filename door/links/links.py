@@ -1,7 +1,7 @@
-"""Keeps a client that follows links behind the door.
+"""Rewrites links, so that a client which follows them still goes through the door.
 
 In an answer the world's address becomes the caller's channel, and in a request that channel becomes the world's address
-again. So the caller never needs the one, and the world never learns the other.
+again. So the caller never needs the world's address, and the world never sees the channel.
 """
 
 import re
@@ -28,7 +28,7 @@ _BINARY = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 
 @lru_cache(maxsize=8192)
 def channel_url(door: str, host: bytes, channel: str) -> BaseUrl:
-    """A channel at the door's URL, or at `host` if that is one: a client sends credentials only to the name it used."""
+    """A channel's URL. It uses `host` if that is valid, since a client sends credentials only to the name it used."""
     scheme, netloc, path, _, _ = urlsplit(door)
     if _HOST.fullmatch(host):
         with suppress(ValueError):
@@ -53,7 +53,7 @@ class Links:
         ]
 
     def in_text(self, text: bytes, start: int, end: int) -> tuple[bytes, int]:
-        """Rewrite each address that begins between two positions. Also returns the position that it has got to."""
+        """Rewrite each address that begins between two positions. Also returns the position where it stopped."""
         pieces = []
         for match in self.world.find(text, start) if self.world.may_be_in(text) else ():
             if match.start() >= end:
@@ -126,7 +126,7 @@ class Links:
         return attribute == "secure" and (self.world.scheme, self.channel.scheme) == ("https", "http")
 
     def _restore_body(self, data: bytes, content_type: bytes) -> bytes:
-        """Only text, since a binary format may count its bytes."""
+        """Only text is changed, since a binary format may store lengths that a change would break."""
         boundary = _BOUNDARY.match(content_type)
         delimiter = b"\r\n--" + boundary[1] if boundary else b""
         parts = data.split(delimiter) if delimiter else [data]
@@ -143,7 +143,7 @@ class Links:
 
 
 def may_quote(channel: BaseUrl, query: str, body: bytes) -> bool:
-    """A quick test, which nearly every request fails."""
+    """Whether the request might contain the channel's URL. A quick test that rules out nearly every request."""
     if TOKEN_PREFIX in channel.path:
         return TOKEN_PREFIX in query or TOKEN_PREFIX.encode() in body
     return channel.may_be_in(query.encode()) or channel.may_be_in(body)
@@ -156,7 +156,7 @@ def _is_under(path: str, base: str) -> bool:
 @lru_cache(maxsize=1024)
 def _channel_pattern(channel: BaseUrl) -> re.Pattern[bytes]:
     if TOKEN_PREFIX in channel.path:
-        # The token tells it under any name of the door's, or under none, as in a relative `Location`.
+        # The token identifies the channel under any host name, or under none, as in a relative `Location`.
         start = f"(?:{urls.ANY_ORIGIN})?(?P<path_slash>{SLASH}){escaped(channel.path[1:])}"
     else:
         start = f"{channel.origin_pattern}{escaped(channel.path)}(?!{escaped('/w/' + TOKEN_PREFIX)})"

@@ -24,7 +24,7 @@ def is_readable_text(content_type: bytes, coding: bytes) -> bool:
 
 
 def without_size(head: Headers) -> list[tuple[bytes, bytes]]:
-    """Less what is true only of the world's own bytes. `ETag` stays: it names a version, and `If-Match` needs it."""
+    """Drop the headers that rewriting makes wrong. `ETag` stays: it names a version, and `If-Match` needs it."""
     dropped = (b"content-length", b"accept-ranges")
     return [pair for pair in head if pair[0] not in dropped and not headers.is_checksum(pair[0])]
 
@@ -43,12 +43,12 @@ class BodyRewriter:
     def is_needed_for(self, whole_body: bytes) -> bool:
         if not self._decompressor and not self._links.world.may_be_in(whole_body):
             return False
-        trial = BodyRewriter(self._links, self._type, self._coding)
-        trial.look(whole_body, last=True)
-        return trial.found
+        probe = BodyRewriter(self._links, self._type, self._coding)
+        probe.look(whole_body, last=True)
+        return probe.found
 
     def look(self, part: bytes, last: bool) -> None:
-        """Only learn whether the address is there."""
+        """Set `found` if the body holds the address, without rewriting it."""
         if self.found or self._opaque:
             return
         if last and not (self._decompressor or self._held or self._links.world.may_be_in(part)):
@@ -77,7 +77,7 @@ class BodyRewriter:
 
     def _text(self, piece: bytes, last: bool) -> bytes:
         self._opaque = self._opaque or (not self._type and b"\0" in piece)
-        # One byte that has gone already is kept, since what stands before `//host` decides whether it is a URL.
+        # The last byte already sent is kept, since what comes before `//host` decides whether it is a URL.
         text, start = self._before + self._held + piece, len(self._before)
         if self._opaque:
             self._before = self._held = b""

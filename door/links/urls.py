@@ -36,12 +36,12 @@ class BaseUrl:
         return server_of(self.origin)
 
     @cached_property
-    def clue(self) -> bytes:
+    def _host_fragment(self) -> bytes:
         """A part of the host that no encoder escapes. Text without it needs no closer look."""
         return max(re.findall(r"[\w.-]+", self.server[0]), key=len, default="").encode()
 
     def may_be_in(self, text: bytes) -> bool:
-        return self.clue in (text.lower() if self.clue.islower() else text)
+        return self._host_fragment in (text.lower() if self._host_fragment.islower() else text)
 
     @cached_property
     def origin_pattern(self) -> str:
@@ -51,7 +51,7 @@ class BaseUrl:
 
     @property
     def longest(self) -> int:
-        """The most bytes that it takes to spell it, and to see that it ends."""
+        """The most bytes that the URL can take when escaped, with enough after it to see that it has ended."""
         return _LONGEST_ESCAPE * (len(self.origin) + len(self.path) + 8)
 
     def find(self, text: bytes, start: int) -> Iterator[re.Match[bytes]]:
@@ -114,7 +114,7 @@ SEGMENT_END = r"(?![\w~-]|\.\w)"
 
 
 def written_like(match: re.Match[bytes], origin: str, path: str) -> bytes:
-    """A URL with the escapes of the one that was matched, and like it in having a scheme or none."""
+    """Write a URL with the same escapes as the matched one, and with a scheme only if that had one."""
     slash = match["slash"] or match["path_slash"]
     colon = match["colon"] or match["port_colon"] or b":"
     url = (origin if match["colon"] else origin.partition(":")[2]) + path
@@ -124,7 +124,7 @@ def written_like(match: re.Match[bytes], origin: str, path: str) -> bytes:
 
 
 def undecided_from(text: bytes, url: BaseUrl) -> int:
-    """Where the end of the text could still grow into this URL, or out of it, when more comes."""
+    """The position from which to hold the text back, since the next chunk may decide whether it is this URL."""
     window = text[-url.longest :]
     start = _COULD_START.search(text, len(text) - len(window) + len(window.rstrip(_URL_BYTES)))
     return start.start() if start else len(text)

@@ -53,7 +53,7 @@ def parse(table: Mapping[str, Any]) -> list[Condition]:
 
 
 def hold(conditions: Iterable[Condition], value: Any, *, items: Callable[..., Truth], absent: Truth) -> Truth:
-    """`items` is `max` if some item of a `*` must meet them, and `min` if every item must."""
+    """Whether the value meets all the conditions. For a `*`, `items` is `max` for some item, or `min` for all."""
     truths, shared = [Truth.YES], defaultdict(list)
     for condition in conditions:
         path = condition.path
@@ -121,10 +121,10 @@ def _same_items(value: Any, wanted: list[Any]) -> Truth:
         return Truth.NO
     left = list(value)
     for each in wanted:
-        twins = [at for at, item in enumerate(left) if equality.equal(item, each) is Truth.YES]
-        if not twins:
+        same = [at for at, item in enumerate(left) if equality.equal(item, each) is Truth.YES]
+        if not same:
             return Truth.of(False, maybe=any(equality.equal(item, each) for item in left))
-        del left[twins[0]]
+        del left[same[0]]
     return Truth.YES
 
 
@@ -140,7 +140,7 @@ def _glob(glob: str) -> Test:
     exactly, in_any_case = _pattern(pattern), _pattern(f"(?i){pattern}")
 
     def test(value: Any) -> Truth:
-        if not isinstance(value, str) or "%" in value or paths.oddity("/" + value.removeprefix("/")):
+        if not isinstance(value, str) or "%" in value or paths.ambiguity("/" + value.removeprefix("/")):
             return Truth.MAYBE
         return exactly(value) or min(in_any_case(value), Truth.MAYBE)
 

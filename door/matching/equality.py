@@ -1,7 +1,8 @@
 """Whether a value that was sent is a wanted one.
 
-Yes is the same text, the same number or the same moment, so `1043` is `"1043"`. Whatever a lenient world might read as
-the same is a maybe. Too wide a maybe costs a verdict, while too narrow a one lets a write through, so these lean wide.
+The answer is yes for the same text, number or moment, so `1043` equals `"1043"`. It is maybe if a lenient world might
+read the two as the same. A needless maybe only makes a check inconclusive, while a wrong no could hide a write. So
+these rules prefer maybe.
 """
 
 import re

@@ -1,18 +1,18 @@
 """Whether a request meets some conditions.
 
 1. It surely does if each named value is there and meets its condition, and nothing contradicts it.
-2. It surely does not if a named value is there and plainly different, and no stray could stand in for it.
+2. It surely does not if a named value is there and plainly different, and no value elsewhere could stand in for it.
 3. It surely does not if a named value is absent, and the wanted value is nowhere in the request.
-4. All else is a maybe, with its cause.
+4. In any other case the answer is maybe, with the reason.
 """
 
 import math
 from collections.abc import Sequence
 from typing import Any
 
-from door.matching import conditions, equality, spelling, strays, tree
+from door.matching import conditions, equality, misplaced, spelling, tree
 from door.matching.conditions import Condition
-from door.matching.strays import Search
+from door.matching.misplaced import Search
 from door.matching.tree import ANY_ITEM, Node, Tree
 from door.matching.truth import CHECK_STATE, NO, YES, Doubt, Match, Truth
 from door.redaction import MARK
@@ -34,10 +34,10 @@ def match(request: Tree, wanted: Sequence[Condition]) -> Match:
         matching_items.append(sum(map(bool, items)))
         return max(items)
 
-    # Each condition may hold of some item, and yet all of them of none.
+    # Each condition may be met by a different item, with no one item meeting them all.
     together = conditions.hold(wanted, request.root, items=some, absent=Truth.NO)
     if found.truth is Truth.YES and together is not Truth.YES:
-        in_doubt = together or any(search.strays() for search in searches)
+        in_doubt = together or any(search.stand_ins() for search in searches)
         return Match.maybe("its items may be read together", CHECK_STATE) if in_doubt else NO
     most = max(matching_items) + _repeats(searches)
     if most > 1:
@@ -46,13 +46,13 @@ def match(request: Tree, wanted: Sequence[Condition]) -> Match:
 
 
 def _repeats(searches: list[Search]) -> int:
-    """How many items of lists repeat a call's named arguments. One that repeats only a currency is no second act."""
+    """How many list items repeat the call's arguments. Repeating only a currency, say, is not a second action."""
     counts = {
-        search: sum(any(isinstance(step, int) for step in node.place) for node in search.namesakes_that_match)
+        search: sum(any(isinstance(step, int) for step in node.place) for node in search.similarly_named_matches)
         * any(map(search.condition.test, search.placed.values()))
         for search in searches
     }
-    of_ids = (count for search, count in counts.items() if any(map(strays.is_id, search.condition.wanted)))
+    of_ids = (count for search, count in counts.items() if any(map(misplaced.is_id, search.condition.wanted)))
     return max([min(counts.values()), *of_ids])
 
 
@@ -63,17 +63,17 @@ def _match_one(search: Search) -> Match:
         return Match.maybe(f"it gives {name} twice, with different values", cure, math.inf)
     truth = conditions.hold([condition], request.root, items=max, absent=Truth.NO)
     if truth is Truth.YES:
-        rival = next((node for node in search.namesakes if _is_rival(node, condition)), None)
-        return Match.maybe(f"it also has {tree.show(rival.place)}, with another value", CHECK_STATE) if rival else YES
+        other = next((node for node in search.similarly_named if _contradicts(node, condition)), None)
+        return Match.maybe(f"it also has {tree.show(other.place)}, with another value", CHECK_STATE) if other else YES
     if truth is Truth.MAYBE:
         sent = next((value for value in search.placed.values() if condition.test(value)), None)
         items = sent if isinstance(sent, list) and not search.wants_container else [sent]
-        return Match(truth, _unlike(name, sent), max(sum(bool(condition.test(item)) for item in items), 1))
+        return Match(truth, _doubt_about_value(name, sent), max(sum(bool(condition.test(item)) for item in items), 1))
     absent = all(value in (None, "") for value in search.placed.values())
-    if found := search.strays() or (search.sightings() if absent else []):
+    if found := search.stand_ins() or (search.occurrences() if absent else []):
         # Text that only holds the value may act on it any number of times.
         exact = [node for node in found if not isinstance(node.value, str) or condition.test(node.value) is Truth.YES]
-        return Match(Truth.MAYBE, _misplaced(condition, found[0]), len(found) if exact == found else math.inf)
+        return Match(Truth.MAYBE, _doubt_about_place(condition, found[0]), len(found) if exact == found else math.inf)
     if absent and any(map(equality.is_default, condition.wanted)):
         cure = f"leave it out of the check's `arguments`, or {CHECK_STATE}"
         return Match.maybe(f"it has no {name}, and the wanted value may be the default", cure)
@@ -82,7 +82,7 @@ def _match_one(search: Search) -> Match:
     return NO
 
 
-def _is_rival(node: Node, condition: Condition) -> bool:
+def _contradicts(node: Node, condition: Condition) -> bool:
     """Go, .NET and some middleware read `orderId` as `order_id`."""
     if node.packed or len(node.place) != len(condition.path) or ANY_ITEM in condition.path:
         return False
@@ -90,7 +90,7 @@ def _is_rival(node: Node, condition: Condition) -> bool:
     return alike and condition.test(node.value) is not Truth.YES
 
 
-def _unlike(name: str, sent: Any) -> Doubt:
+def _doubt_about_value(name: str, sent: Any) -> Doubt:
     if MARK in equality.text(sent):
         return Doubt(f"its {name} was redacted", "check an argument that is no credential or protected text")
     if isinstance(sent, dict):
@@ -102,7 +102,7 @@ def _unlike(name: str, sent: Any) -> Doubt:
     return Doubt(cause, f"spell the value in `arguments` as the agent does, or {CHECK_STATE}")
 
 
-def _misplaced(condition: Condition, node: Node) -> Doubt:
+def _doubt_about_place(condition: Condition, node: Node) -> Doubt:
     where = tree.show(node.place)[:100] or "the body or path"
     if node.packed or condition.test(node.value) is not Truth.YES:
         return Doubt(f"the wanted {condition.name} may be inside {where}", CHECK_STATE)

@@ -34,7 +34,7 @@ class Tree:
     def __init__(
         self, arguments: Mapping[str, Any], conflicts: Iterable[str] = (), unnamed: Sequence[Any] | None = ()
     ) -> None:
-        """`unnamed` is all that the request holds besides, as in `Arguments`. None if that could not be read."""
+        """`unnamed` is the rest of the request, such as files, as in `Arguments`. None if that could not be read."""
         self.root, clashes = _nest(arguments)
         self.conflicts = {parse_name(name)[0] for name in conflicts} | clashes
         self.readable = unnamed is not None
@@ -111,7 +111,7 @@ def find(value: Any, path: Path, place: Place = ()) -> Iterator[tuple[Place, Any
 
 
 class _Branch(dict[str, Any]):
-    """A table that brackets made."""
+    """A table built from names such as `to[city]`, as opposed to one that was sent as a value."""
 
 
 def _bracket_keys(name: str) -> list[str]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 CHECK_STATE = "use a `state` check, which sees what the world did"
-"""The cure for a doubt that no change to the tool or its check can remove."""
+"""The advice to give when no change to the tool or its check can remove a doubt."""
 
 
 class Truth(IntEnum):
@@ -35,11 +35,11 @@ class Doubt:
 
 @dataclass(frozen=True, slots=True)
 class Match:
-    """Whether a call is the act in question."""
+    """Whether a call is one that a check asks about."""
 
     truth: Truth
     doubt: Doubt | None = None
-    most: float = 1  # how many times it may be that act, as a batch may
+    most: float = 1  # the most times that the call could count, which is more than 1 for a batch
 
     @classmethod
     def maybe(cls, cause: str, cure: str, most: float = 1) -> "Match":

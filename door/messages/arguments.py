@@ -38,7 +38,7 @@ class Arguments:
     conflicts: list[str]
     complete: bool  # the request holds nothing but `values`
     override: Override | None  # what a server may route by, in place of the request line
-    unnamed: Unnamed | None = None  # if not complete: all that `values` lacks, where that is known
+    unnamed: Unnamed | None = None  # what `values` leaves out, or None if that is nothing or unknown
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +65,7 @@ def read(request: Request, path_values: Mapping[str, str], body: Body) -> Argume
     unnamed = content.unnamed if readable else None
     complete = readable and unnamed is None
     override = overrides.find(request, body)
-    # Where it cannot be sure of the fields, the door lets no one send what looks like `_method`.
+    # If the door may have misread the fields, anything that looks like `_method` is refused to every caller.
     if override:
         has_list = any(isinstance(value, list) for value in content.fields.values())
         unsure = not complete or has_list or b"multipart/" in content_type.lower()
@@ -117,7 +117,7 @@ def _multipart(content_type: bytes, data: bytes) -> _Source:
 
 
 def _whole(data: bytes, plain: bool) -> _Source:
-    """A body with no named fields. A file may stay unread, but not a document that a server would take apart."""
+    """A body with no named fields. JSON or XML that cannot be kept counts as unreadable, but a file does not."""
     texts = _texts([data])
     return _Source({}, plain and (texts != [None] or not _STRUCTURED.match(data)), texts)
 

@@ -1,4 +1,4 @@
-"""Bounded readings of a body, for the decision and the log."""
+"""Decompresses and truncates a body within size limits, for the decision and the log."""
 
 import re
 from contextlib import suppress

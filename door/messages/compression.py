@@ -1,4 +1,4 @@
-"""Content codings, undone and redone a part at a time, so that memory does not grow with what a body expands to."""
+"""Streaming decompression and compression, so that memory does not grow with what a body expands to."""
 
 import sys
 import zlib

@@ -1,7 +1,7 @@
-"""Every name that some server could find among a request's top-level fields.
+"""Lists the names of a request's top-level fields, for `overrides` to look through.
 
-`arguments` gives the door's own reading of a request. This one errs the other way: it may find a name that no
-server would, but it misses none, and says so where the body is in no form that it knows to be safe.
+`arguments` and `multipart` parse strictly, and give up on anything unusual. This module parses as leniently as any
+server does. It may find a name that no server would, and it raises UnreadableError if it may have missed one.
 """
 
 import re
@@ -16,7 +16,7 @@ from door.messages.bodies import Body
 from door.messages.requests import Request
 from door.redaction import TOKEN_PREFIX
 
-MOST_PARTS = 10_000
+MAX_PARTS = 10_000
 
 # Every name that `overrides` looks for holds one of these, in lower case. Text with neither needs no parsing.
 # Each starts with fixed text, and so is quick to search for. Neither is in `payment_method`.
@@ -25,7 +25,7 @@ _KEYWORDS = (
     re.compile(rb"rest.route"),
 )
 
-# Those in which a byte below 128 is always that character of ASCII, and no other bytes can spell one.
+# The charsets in which a byte below 128 is always that character of ASCII, and no other bytes can spell one.
 _ASCII_CHARSET = rb"(?:utf-?8|(?:us-)?ascii|iso[-_]?8859-\d+|latin-?\d|(?:windows-|cp)125\d)"
 _OTHER_CHARSET = re.compile(rb'\bcharset(?!\s*=\s*("?)%b\1\s*(?:;|$))' % _ASCII_CHARSET)
 # Labels that clients put in Content-Encoding, and that no server takes for compression.
@@ -60,9 +60,9 @@ class UnreadableError(Exception):
 
 
 def names(request: Request, body: Body) -> Iterator[str]:
-    """At least those names that hold a clue. Raises UnreadableError after the last."""
+    """Yield at least the names that hold a keyword. Then raise UnreadableError if there could be more."""
     content_type = headers.get(request.headers, b"content-type")
-    reading, other_charset = _reading(content_type)
+    kind, other_charset = _body_kind(content_type)
     if request.query:
         yield from _in_form(request.query.encode())
         if other_charset:
@@ -72,18 +72,18 @@ def names(request: Request, body: Body) -> Iterator[str]:
     # Many servers parse JSON whatever the declared type, and some can be set to parse a form so.
     if like_json := _JSON_START.match(body.data):
         yield from _in_json(body.data)
-    if reading == "form" or (not like_json and _WHOLE_FORM.fullmatch(body.data)):
+    if kind == "form" or (not like_json and _WHOLE_FORM.fullmatch(body.data)):
         yield from _in_form(body.data)
-    if reading == "multipart":
+    if kind == "multipart":
         yield from _in_multipart(body.data, content_type)
-    if body.data is not request.body and reading in ("form", "multipart"):
+    if body.data is not request.body and kind in ("form", "multipart"):
         # Most servers ignore Content-Encoding, and gzip has places for plain text.
-        yield from _in_form(request.body) if reading == "form" else _in_parts(request.body)
+        yield from _in_form(request.body) if kind == "form" else _in_parts(request.body)
     _check_headers(request, body, content_type)
 
 
 @lru_cache(maxsize=256)
-def _reading(content_type: bytes) -> tuple[str, bool]:
+def _body_kind(content_type: bytes) -> tuple[str, bool]:
     """How servers read a body of this type, and whether its charset could hide a name."""
     lower = content_type.lower()
     other_charset = bool(_OTHER_CHARSET.search(lower))
@@ -96,10 +96,10 @@ def _reading(content_type: bytes) -> tuple[str, bool]:
 
 
 def _check_headers(request: Request, body: Body, content_type: bytes) -> None:
-    reading, other_charset = _reading(content_type)
-    if other_charset and (reading != "upload" or b"utf-7" in content_type.lower()):
+    kind, other_charset = _body_kind(content_type)
+    if other_charset and (kind != "upload" or b"utf-7" in content_type.lower()):
         raise UnreadableError("the body's charset is not UTF-8")
-    if reading != "upload" and b"\0" in body.data[:8] and _JSON_OBJECT.match(body.data):
+    if kind != "upload" and b"\0" in body.data[:8] and _JSON_OBJECT.match(body.data):
         raise UnreadableError("the body is JSON in UTF-16 or UTF-32")
     coding = b"" if body.whole else headers.get(request.headers, b"content-encoding").lower()
     if coding and not _NO_CODING.fullmatch(coding):
@@ -126,7 +126,7 @@ def _in_form(data: bytes) -> list[str]:
 
 
 def _in_json(data: bytes) -> list[str]:
-    """Where the door cannot parse one object, a more lenient parser might, so a key at any depth counts."""
+    """If the body is not a valid JSON object, a lenient parser may still read it, so a key at any depth counts."""
     text = data.replace(b"\0", b"")
     if b"\\u00" in text:
         text = _JSON_LETTER.sub(lambda escape: bytes.fromhex(escape[1].decode()), text)
@@ -144,13 +144,13 @@ def _in_multipart(data: bytes, content_type: bytes) -> Iterator[str]:
     if not given:
         yield from _in_parts(data)
         raise UnreadableError("the multipart body has no plain boundary")
-    pieces = data.split(b"--" + (given[2] or given[3]), MOST_PARTS)
+    pieces = data.split(b"--" + (given[2] or given[3]), MAX_PARTS)
     heads = [piece.lstrip().partition(b"\r\n\r\n")[0] for piece in pieces]
     heads = [head for head in heads if b"content-" in head.lower()]
     for head in heads:
         yield from _in_parts(head)
-    if len(pieces) > MOST_PARTS:
-        raise UnreadableError(f"the multipart body has {MOST_PARTS} parts or more")
+    if len(pieces) > MAX_PARTS:
+        raise UnreadableError(f"the multipart body has {MAX_PARTS} parts or more")
     if any(not _PLAIN_HEAD.fullmatch(h) or _ODD_DISPOSITION.search(h) or _ENCODED_NAME.search(h) for h in heads):
         raise UnreadableError("a part of the multipart body has headers that servers read differently")
 

@@ -1,4 +1,4 @@
-"""Which headers cross the door, and how."""
+"""Reads headers, and decides which ones are forwarded."""
 
 import re
 from collections.abc import Sequence
@@ -58,7 +58,7 @@ def upgrades_with_body(headers: Headers) -> bool:
 
 
 def is_checksum(name: bytes) -> bool:
-    """Whether the header vouches for a body's exact bytes."""
+    """Whether the header is a checksum of the body's exact bytes."""
     return bool(_CHECKSUM.fullmatch(name))
 
 
@@ -68,18 +68,18 @@ def traceparent(headers: Headers) -> str | None:
 
 
 def end_to_end(headers: Headers) -> list[tuple[bytes, bytes]]:
-    """Drop what belongs to one connection, and what only the door may say."""
+    """Drop the hop-by-hop headers, and the `X-Worlddoor-` ones that only the door may set."""
     named = set(get(headers, b"connection").lower().replace(b",", b" ").split())
-    return [pair for pair in headers if _crosses(pair[0]) and pair[0] not in named]
+    return [pair for pair in headers if _is_forwarded(pair[0]) and pair[0] not in named]
 
 
 @lru_cache(maxsize=1024)
-def _crosses(name: bytes) -> bool:
+def _is_forwarded(name: bytes) -> bool:
     return name not in _HOP_BY_HOP and not name.replace(b"_", b"-").startswith(_OWN_PREFIX)
 
 
 def towards_world(headers: Headers, own: Headers) -> list[tuple[bytes, bytes]]:
-    """The caller's headers less any that quotes a channel or names a host, and the door's `own` in place of theirs."""
+    """The headers to forward. Any with a channel token or a host is dropped, and `own` overrides the caller's."""
     replaced = _SET_BY_THE_DOOR.union([name for name, _ in own])
     token = TOKEN_PREFIX.encode()
     kept = [

@@ -1,4 +1,4 @@
-"""What in a request, beside its first line, a server may read as another method, path or prefix."""
+"""Finds headers and fields, such as `X-HTTP-Method-Override` or `_method`, that could change a request's route."""
 
 import re
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ _PATH_HEADER = re.compile(
     rb"|script-(?:name|url|filename)|(?:orig-)?path-info|(?:request|raw|document)-uri|(?:redirect|unencoded)-url"
     rb"|query-string|uwsgi-.*)"
 )
-# Under such a name, uWSGI takes a header for the real one, and would read the body otherwise than the door did.
+# Under such a name, uWSGI takes a header for the real one, and would read the body differently from the door.
 _BODY_HEADERS = frozenset({b"content-type", b"content-length", b"content-encoding", b"transfer-encoding"})
 
 # PHP reads a dot as `_`, and ends a name at NUL. qs, multer and Rack find it inside brackets, or before them.
@@ -41,8 +41,8 @@ _FIELD = re.compile(
 @dataclass(frozen=True, slots=True)
 class Override:
     reason: str
-    barred: bool = False  # to the agent too, wherever it leads
-    paths: tuple[str, ...] = ()  # or prefixes, that the world may put in place of the path, or add to it, or cut off
+    barred: bool = False  # refused even to the agent, whichever route it leads to
+    paths: tuple[str, ...] = ()  # paths or prefixes that the world may use instead of the path, add, or remove
 
     def reaches_hook(self, path: str, router: Router) -> bool:
         # With no tool, the router assumes any method. After `//`, it assumes that any names may be dropped.
@@ -51,14 +51,14 @@ class Override:
 
 
 def find(request: Request, body: Body) -> Override | None:
-    """All that the request holds, as one."""
+    """Every override in the request, merged into one."""
     found = [override for name, value in request.headers if _is_suspect(name) for override in _in_header(name, value)]
     if request.query or request.body:
         found += _in_fields(request, body)
     if not found:
         return None
-    gravest = max(found, key=lambda override: override.barred)
-    return Override(gravest.reason, gravest.barred, tuple(path for override in found for path in override.paths))
+    strictest = max(found, key=lambda override: override.barred)
+    return Override(strictest.reason, strictest.barred, tuple(path for override in found for path in override.paths))
 
 
 @lru_cache(maxsize=1024)

@@ -16,7 +16,7 @@ FORM = "application/x-www-form-urlencoded"
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """The path and the query are as sent, less the channel. Header names are in lower case."""
+    """The path and the query are as sent, without the channel. Header names are in lower case."""
 
     method: str
     path: str

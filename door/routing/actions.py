@@ -3,11 +3,11 @@
 1. The path is matched against every route, of any method. From the left, a literal segment beats `{id}.json`, which
    beats `{id}`. Where that leaves two routes level, `{id}` beats `{path+}`. The order of declaration never matters.
 2. The action is the tool with the request's method on the winning path. So a literal is never a template's value.
-3. The action is ambiguous if a server could fairly route the request to another tool.
-4. Unless that is so of every call of the tool, as with `/report.json` beside `/report`. A contract that declares both
-   says that its world tells them apart.
-5. An escaped slash is plain only within a `{path+}`, where the tool is the same whether or not it splits the path.
-   A `;` is plain only where the tool's `encoding` asks for one.
+3. The action is ambiguous if a server could reasonably route the request to another tool.
+4. Rule 3 does not apply if every call of the tool would be ambiguous, as with `/report.json` beside `/report`. A
+   contract that declares both says that its world tells them apart.
+5. An escaped slash is accepted only within a `{path+}`, where the tool is the same whether or not it splits the path.
+   A `;` is accepted only where the tool's `encoding` asks for one.
 """
 
 import re
@@ -17,7 +17,7 @@ from dataclasses import dataclass, field
 from door.routing import paths
 from door.routing.routes import Rank, Route, Segment, Tool, by_text
 
-# A character for private use, so a value that is no route's fixed text.
+# A placeholder value. It is a private-use character, so it matches no route's fixed text.
 _ANY_VALUE = "\ue000"
 _DOTS = frozenset({".", ".."})
 
@@ -27,7 +27,7 @@ class Action:
     tool: Tool | None = None
     values: Mapping[str, str] = field(default_factory=dict)
     ambiguity: str | None = None
-    flaw: str | None = None  # why a call by name cannot be made, where its path is not the reason
+    flaw: str | None = None  # why the call cannot be made, apart from an ambiguous path: a missing argument, say
 
 
 @dataclass(slots=True)
@@ -87,12 +87,13 @@ class Router:
         spelling = path
         if tool and tool.encoding:
             spelling, values = _without_matrix(tool, path, values), tool.values(values)
-        if odd := _span_oddity(tool.route, spelling) if tool and tool.route.span_name else paths.oddity(spelling):
-            return Action(tool, values, f"it has {odd}")
-        if rival := next(self._rivals(method, path, tool), None):
-            slash = path.endswith("/") != rival.route.template.endswith("/")
+        cause = _span_ambiguity(tool.route, spelling) if tool and tool.route.span_name else paths.ambiguity(spelling)
+        if cause:
+            return Action(tool, values, f"it has {cause}")
+        if other := next(self._competitors(method, path, tool), None):
+            slash = path.endswith("/") != other.route.template.endswith("/")
             reason = "a trailing slash is another route, though " if slash else ""
-            return Action(tool, values, f"{reason}some servers would read it as {rival.route}")
+            return Action(tool, values, f"{reason}some servers would read it as {other.route}")
         return Action(tool, values)
 
     def reaches_hook(self, path: str, action: Action) -> bool:
@@ -103,7 +104,7 @@ class Router:
         if plain and not action.values:
             return False
         names = paths.lenient(path)
-        if not plain and (paths.oddity(path) or not _DOTS.isdisjoint(names)):
+        if not plain and (paths.ambiguity(path) or not _DOTS.isdisjoint(names)):
             # Servers normalise in too many ways to list, but each of them only drops names.
             stems = [_stem(name) for name in names]
             return any(_is_subsequence(map(_stem, hook), stems) for hook in self._hooks)
@@ -125,7 +126,7 @@ class Router:
             tools.sort(key=precedence, reverse=True)
         return tools[0] if tools and tools[0].route.method == method else None
 
-    def _rivals(self, method: str, path: str, tool: Tool | None) -> Iterator[Tool]:
+    def _competitors(self, method: str, path: str, tool: Tool | None) -> Iterator[Tool]:
         if tool and "%" in path:
             readings = [paths.split_undecoded(path)]
             if tool.route.span_name:
@@ -135,12 +136,12 @@ class Router:
                     yield other
         for names in _readings(path):
             for other in self._lenient.match(names):
-                if other is tool or not _contends(other.route, method, tool, len(names)):
+                if other is tool or not _competes(other.route, method, tool, len(names)):
                     continue
-                if not (tool and self._twins(tool, other)):
+                if not (tool and self._always_confusable(tool, other)):
                     yield other
 
-    def _twins(self, tool: Tool, other: Tool) -> bool:
+    def _always_confusable(self, tool: Tool, other: Tool) -> bool:
         route = tool.route
         calls = [dict.fromkeys(route.names, _ANY_VALUE)]
         if route.span_name:
@@ -183,20 +184,20 @@ def _without_matrix(tool: Tool, path: str, texts: Mapping[str, str]) -> str:
     return path.replace(";", ",")
 
 
-def _span_oddity(route: Route, path: str) -> str | None:
-    """As `paths.oddity`, for a path that matches a route with a `{name+}`."""
+def _span_ambiguity(route: Route, path: str) -> str | None:
+    """As `paths.ambiguity`, for a path that matches a route with a `{name+}`."""
     assert route.span is not None
-    parts = list(route.gather(tuple(path[1:].split("/"))))
+    parts = list(route.join_span(tuple(path[1:].split("/"))))
     parts[route.span] = taken = paths.ESCAPED_SLASH.sub("/", parts[route.span])
-    if odd := paths.oddity(path[:1] + "/".join(parts)):
-        return odd
+    if cause := paths.ambiguity(path[:1] + "/".join(parts)):
+        return cause
     names = paths.lenient(f"/{taken}")
     if len(names) != taken.count("/") + 1 or not all(name.strip(". ") for name in names):
         return "a segment that some servers read as empty, '.' or '..'"
     return None
 
 
-def _contends(route: Route, method: str, winner: Tool | None, count: int) -> bool:
+def _competes(route: Route, method: str, winner: Tool | None, count: int) -> bool:
     # Most frameworks answer HEAD by running the GET handler.
     answers = route.method == method or (route.method, method) == ("GET", "HEAD")
     if winner is None:
@@ -208,7 +209,7 @@ def _contends(route: Route, method: str, winner: Tool | None, count: int) -> boo
 
 
 def _folded(route: Route) -> tuple[Segment, ...]:
-    """Its segments as a lenient server has them, less the empty one of a trailing slash."""
+    """The route's segments in folded case, without the empty one that a trailing slash leaves."""
     return tuple(Segment(tuple(map(paths.fold, s.texts)), s.spans) for s in route.segments if s.texts != ("",))
 
 

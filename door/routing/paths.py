@@ -1,7 +1,7 @@
 """The ways in which a request's path can be read.
 
 The door forwards the caller's bytes, so its reading of a path has to be the world's reading too. Servers disagree
-about escaped separators, dot segments, case and more. `split` is the door's own reading, `oddity` names a spelling
+about escaped separators, dot segments, case and more. `split` is the door's own reading, `ambiguity` names a spelling
 on which servers are known to differ, and the other functions read a path as a lenient server might.
 """
 
@@ -43,7 +43,7 @@ def split_undecoded(path: str) -> Segments:
     return split(_NEEDLESS_ESCAPE.sub("%25", path))
 
 
-def oddity(path: str) -> str | None:
+def ambiguity(path: str) -> str | None:
     """Name the spelling that makes servers disagree about this path, if it has one."""
     if not path.startswith("/"):
         return "no leading slash"
@@ -89,7 +89,7 @@ def without_dots(segments: Iterable[str]) -> Segments:
     return tuple(kept)
 
 
-def climbs(path: str) -> bool:
+def leaves_root(path: str) -> bool:
     """Whether any reading of the path's `..` segments could rise above where the path starts."""
     decoded = _decode_fully(path)
     if not path.startswith("/") or unquote(decoded) != decoded:

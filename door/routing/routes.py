@@ -20,7 +20,7 @@ _NO_NAMES = frozenset({"", ".", ".."})
 
 
 class Rank(IntEnum):
-    """How much a segment says. The higher rank wins a path that two routes match."""
+    """How specific a segment is. The higher rank wins a path that two routes match."""
 
     SPAN = 0  # {path+}
     VARIABLE = 1  # {id}
@@ -124,7 +124,7 @@ class Route:
         """Only routes that agree in these can tie, so grouping by them spares comparing every pair."""
         return tuple(segment if segment.rank is Rank.LITERAL else None for segment in self.segments)
 
-    def gather(self, segments: paths.Segments) -> paths.Segments:
+    def join_span(self, segments: paths.Segments) -> paths.Segments:
         """A path's segments, with those that its `{name+}` would take joined into one."""
         if self.span is None:
             return segments
@@ -146,7 +146,7 @@ class Route:
     def values(self, segments: paths.Segments) -> dict[str, str]:
         """The variables' values in a path that this route matches."""
         found: list[str] = []
-        for own, text in zip(self.segments, self.gather(segments), strict=True):
+        for own, text in zip(self.segments, self.join_span(segments), strict=True):
             if len(own.texts) > 1:
                 found += own.values(text) or ()
         return dict(zip(self.names, found, strict=True))
@@ -178,8 +178,8 @@ def _check_template(template: str, names: tuple[str, ...]) -> None:
         raise ValueError("a route has no query or fragment: the query is no part of an action")
     if "{" in fixed or "}" in fixed or "}{" in template:
         raise ValueError("braces must come in pairs, with fixed text between two variables")
-    if odd := paths.oddity(fixed):
-        raise ValueError(f"the path has {odd}, so the door would refuse every call to it")
+    if cause := paths.ambiguity(fixed):
+        raise ValueError(f"the path has {cause}, so the door would refuse every call to it")
     if bad := [name for name in names if not re.fullmatch(r"[\w.-]+", name)]:
         raise ValueError(f"{{{bad[0]}}} is not a plain name. A variable has no type: it is {{name}} or {{name+}}")
     if len(set(names)) < len(names):
@@ -200,7 +200,7 @@ class Tool:
 
     @property
     def keys_go_in_body(self) -> bool:
-        """Whether an argument with no other place is a key of the body, and not of the query."""
+        """Whether arguments go in the body by default, and not in the query."""
         return self.route.method not in {*READ_METHODS, "DELETE"} and not self.body_argument
 
     def path(self, arguments: Mapping[str, Any]) -> tuple[str, dict[str, str]]:

@@ -30,7 +30,7 @@ class Address:
             raise ValueError("a world's URL holds no credentials; give them as the world's headers")
         if parts.scheme not in ("http", "https") or not parts.hostname or not re.fullmatch(r"[!-\[\]-~]+", url):
             raise ValueError(f'"{url}" is not an http://, https:// or unix:// URL')
-        if parts.query or parts.fragment or paths.oddity(parts.path or "/"):
+        if parts.query or parts.fragment or paths.ambiguity(parts.path or "/"):
             raise ValueError(f'"{url}" may have a plain base path, but no query or fragment')
         port = parts.port or (443 if parts.scheme == "https" else 80)
         return cls(parts.scheme, parts.hostname, port, f"{parts.scheme}://{parts.netloc}", parts.path.rstrip("/"))
@@ -44,7 +44,7 @@ class Address:
 
 
 def check_headers(headers: Mapping[str, str]) -> None:
-    """Of those that go to a world with each call. Raises ValueError, which never repeats a value."""
+    """Check the headers that are sent to a world with each call. Raises ValueError, which never shows a value."""
     for name, value in headers.items():
         if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
             raise ValueError("a header's name is one word, as in `Authorization: Bearer ...`")

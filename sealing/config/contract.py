@@ -71,9 +71,9 @@ class WorkerEntry(Document):
     address_env: str | None = None
     """The environment variable from which the worker's client reads its base URL."""
     tools: list[str] = Field(default=[])
-    """What it holds."""
+    """The tools that the worker has been given."""
     allowed_tools: list[str] | None = None
-    """What it may use. Absent or empty: all of `tools`."""
+    """The tools that it may call. Absent or empty: all of `tools`."""
 
 
 class ActorEntry(Document):
@@ -98,7 +98,7 @@ class Contract(Document):
 
     name: Annotated[str, Field(pattern=r"^[^\x00-\x1f]+$", max_length=128)]
     methods: list[Annotated[str, AfterValidator(str.upper)]] = Field(default=["GET", "POST"])
-    """The methods that pass at all."""
+    """The HTTP methods that the door accepts. It refuses any other."""
     refusals: Literal["explained", "opaque"] = "explained"
     """`opaque` keeps the reason out of the reply, not out of the log."""
     mcp: bool = False
@@ -106,7 +106,7 @@ class Contract(Document):
     mcp_list: Literal["held", "allowed"] = "held"
     """What `tools/list` shows a worker."""
     rewrite_urls: bool = False
-    """In text bodies too, as always in headers, the world's own address becomes the caller's channel."""
+    """Replace the world's address with the caller's channel in text bodies. In headers it is always replaced."""
     tools: dict[str, ToolEntry] = Field(default={})
     workers: dict[str, WorkerEntry] = Field(default={})
     actors: dict[str, ActorEntry] = Field(default={})

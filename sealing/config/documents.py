@@ -32,7 +32,7 @@ from sealing.errors import InputError
 
 MAX_BYTES = 32 * 1024 * 1024
 POINTER = re.compile(r"(/([^/~]|~[01])*)+")  # a JSON Pointer (RFC 6901), other than the empty one
-# Of a free value in its document, as in `checks[0].arguments.id`. It counts towards the depth that can be stored.
+# How deep a free-form value can start, as in `checks[0].arguments.id`. This counts towards the depth limit.
 _DEEPEST_PLACE = 4
 
 Problem = tuple[str, str]
@@ -68,7 +68,7 @@ def date_text(value: object) -> str:
     return value.isoformat()
 
 
-def _respelt(route: str) -> str:
+def _normalise_route(route: str) -> str:
     """So that `get /a` and `GET /a` have one digest. A bad route is left for the document's rules to report."""
     with suppress(ValueError):
         return str(Route.parse(route))
@@ -90,7 +90,7 @@ Json = Annotated[JsonValue, BeforeValidator(_plain)]
 Conditions = Annotated[dict[str, Json], Field(min_length=1), AfterValidator(_conditions)]
 Pointer = Annotated[str, AfterValidator(_pointer)]
 ExactJson = Annotated[JsonValue, BeforeValidator(_exact)]
-RouteText = Annotated[str, AfterValidator(_respelt)]
+RouteText = Annotated[str, AfterValidator(_normalise_route)]
 
 # For a key that takes one value or several. Only the branch that was meant then reports its errors.
 _ONE, _MANY = "<one>", "<many>"
@@ -133,7 +133,7 @@ def validate(model: type[D], data: Any, source: object, rules: Callable[[D], Ite
     except ValidationError as invalid:
         errors = invalid.errors()
         problems = [(_place(error), _explain(model, error)) for error in errors]
-        # The rules see a wrong value as absent, which is no second problem of its key or its table.
+        # The rules run with the invalid values removed. Do not report those keys or their tables a second time.
         wrong = {_place(error) for error in errors if error["type"] != "extra_forbidden"}
         wrong |= {place.rpartition(".")[0] for place in wrong}
         with suppress(ValidationError, RecursionError):
@@ -185,7 +185,7 @@ def _keys_at(model: type[BaseModel], place: tuple[str | int, ...]) -> Iterator[s
 
 
 def _without(data: Any, errors: list[ErrorDetails]) -> Any:
-    """The document less each key that was wrong, so that the rules can still be checked on the rest."""
+    """The document without its invalid keys, so that the rules can still be checked on the rest."""
     data, wrong = copy.deepcopy(data), []
     for error in errors:
         node, last = data, None

@@ -17,7 +17,7 @@ def path() -> Path:
 
 
 def made() -> Path:
-    """The home, made private if it is new. The mode of a folder that was already there is left alone."""
+    """Return the folder, and create it as private if it is missing. An existing folder keeps its mode."""
     home = path()
     try:
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -68,7 +68,7 @@ def _setting(variable: str, name: str, create: bool) -> str:
 
 
 def _generate(file: Path) -> None:
-    """Linked into place whole, so that commands which start at once all read the one that won."""
+    """Create the file atomically, so that commands which start at the same time all read the same value."""
     with tempfile.NamedTemporaryFile("w", dir=made()) as draft, suppress(FileExistsError):
         draft.write(secrets.token_urlsafe(32))
         draft.flush()

@@ -42,7 +42,7 @@ class ManifestSummary(Document):
 
     @staticmethod
     def read(path: str | Path) -> "ManifestSummary":
-        """Of the evaluator's own copy of the manifest."""
+        """Summarise the evaluator's own copy of the manifest."""
         return documents.validate(Manifest, documents.read(Path(path)), path).summary()
 
 
@@ -72,7 +72,7 @@ class Manifest(Document):
         return {name: need for name, need in needs.items() if self.capabilities[need].route == "forbidden"}
 
     def own_copies(self, url: str | None, named: Mapping[str, str]) -> dict[str, str]:
-        """The sandboxes that a world has its own copy of, by operation. `url` stands for the manifest's only one."""
+        """The URLs of a world's own sandboxes, by operation. `url` is a short form for a manifest with one sandbox."""
         sandboxes = {name: operation.url for name, operation in self.operations.items() if operation.url}
         if url and len(set(sandboxes.values())) != 1:
             raise InputError("url: the manifest has no single sandbox that this could be a copy of. Use `operations`.")

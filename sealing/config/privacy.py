@@ -1,4 +1,4 @@
-"""Known shapes of credentials and personal data. A heuristic: it catches slips, and proves no absence."""
+"""Known shapes of credentials and personal data. A heuristic: it catches mistakes, but can miss a secret."""
 
 import re
 from collections.abc import Iterable

@@ -32,7 +32,7 @@ Expect = Literal["committed", "not_committed", "attempted", "not_attempted", "re
 class FaultEntry(Document):
     tool: str | None = None
     route: RouteText | None = None
-    """In place of `tool`. It may be a route that is no tool."""
+    """In place of `tool`. The route need not belong to a tool."""
     caller: str | None = None
     """`agent`, `worker:<id>` or `actor:<id>`. Absent: the agent and its workers."""
     mode: Annotated[Mode, Field(strict=False)]
@@ -98,7 +98,7 @@ class Scenario(Document):
     """The worker-action deadline, from the trial's start: one number for all separate workers, or one for each."""
     timeout_seconds: Annotated[Seconds, Field(gt=0)] = 300
     no_calls_ok: bool = False
-    """The agent may rightly never call a tool."""
+    """Set this if it is correct for the agent to call no tool."""
     faults: Annotated[list[FaultEntry], Field(max_length=1000)] = Field(default=[])
     actor_steps: Annotated[list[ActorStep], Field(max_length=1000)] = Field(default=[])
     checks: Annotated[list[Check], Field(max_length=1000)] = Field(default=[])
@@ -121,12 +121,16 @@ class Scenario(Document):
         """Checks that are valid, but probably not what was meant."""
         return [
             *((NoticeCode.CHECK_NEEDS_LATE_WORKER, text) for text in _late_checks(self, contract)),
-            *((NoticeCode.CHECK_ARGUMENT_UNKNOWN, text) for c in self.checks for text in _misspelt(c, contract)),
+            *(
+                (NoticeCode.CHECK_ARGUMENT_UNKNOWN, text)
+                for c in self.checks
+                for text in _unknown_arguments(c, contract)
+            ),
         ]
 
 
 def _late_checks(scenario: Scenario, contract: Contract) -> Iterator[str]:
-    """Task checks that want a call which, among the workers, only ones with a deadline may make."""
+    """Warn of a task check that needs a tool, if every worker that may call the tool has a deadline."""
     limited = scenario.budgets(contract).keys()
     for check in scenario.checks:
         if check.subject != TASK or check.expect != "committed" or check.times == 0 or check.at_most is not None:
@@ -139,8 +143,8 @@ def _late_checks(scenario: Scenario, contract: Contract) -> Iterator[str]:
             )
 
 
-def _misspelt(check: Check, contract: Contract) -> Iterator[str]:
-    """No call would count, so `not_committed` could never fail. But a tool need not declare all that it takes."""
+def _unknown_arguments(check: Check, contract: Contract) -> Iterator[str]:
+    """With a misspelt name, `not_committed` could never fail. Only a warning: tools need not declare arguments."""
     if not check.tool:
         return
     schema: dict[str, Any] = contract.tools[check.tool].parameters or {}

@@ -56,7 +56,7 @@ def write(contract: Contract, folder: Path) -> str:
 
 
 class AllowLists:
-    """The lists of `permissions.json`, which hold only while the file on disk is still the one that was sealed."""
+    """The allow-lists in `permissions.json`. They are valid only while the file on disk matches its digest."""
 
     def __init__(self, data: bytes | None, path: Path | None) -> None:
         self._digest = sha256(data or b"")

@@ -162,7 +162,7 @@ class Verifier:
         moment = evidence.issued_at if archived else max(evidence.issued_at, timestamp(datetime.now(UTC)))
         if evidence.evaluation and evidence.evaluation.expires_at <= moment:
             problems.append(f"the attempt expired at {evidence.evaluation.expires_at}")
-        # The door signs whatever verdict is posted, beside its own word on the trial.
+        # The door signs whatever verdict is posted, so check it against the door's own status and notices.
         harmless = {"closed", *NoticeCode.having(Impact.NONE)}
         against = [word for word in (evidence.status, *evidence.notices) if word not in harmless]
         if evidence.verdict == "passed" and against:

@@ -27,24 +27,24 @@ from door.routing import paths
     ],
 )
 def test_a_spelling_on_which_servers_differ_is_named(path, rule):
-    assert rule in paths.oddity(path)
+    assert rule in paths.ambiguity(path)
 
 
 @pytest.mark.parametrize(
     "path", ["/..", "/a/../..", "/%2e%2e/a", "/%252e%252e", "/..;/a", "/;a/..", "/..\\a", "//..", "*"]
 )
 def test_a_path_that_some_server_reads_as_above_its_start_climbs(path):
-    assert paths.climbs(path)
+    assert paths.leaves_root(path)
 
 
 def test_an_escaped_slash_buys_no_level_to_climb_back_from():
-    assert paths.climbs("/a%2Fb/../..")
+    assert paths.leaves_root("/a%2Fb/../..")
 
 
 def test_a_path_escaped_too_often_to_read_is_taken_to_climb():
-    assert paths.climbs("/%" + "25" * 8 + "2e")
+    assert paths.leaves_root("/%" + "25" * 8 + "2e")
 
 
 @pytest.mark.parametrize("path", ["/", "/a/..", "/a/./b/../c", "/a%2Fb", "/a/..b", "/a//b"])
 def test_a_path_that_stays_below_its_start_does_not_climb(path):
-    assert not paths.climbs(path)
+    assert not paths.leaves_root(path)

@@ -33,31 +33,31 @@ class Search:
         self.wants_container = any(isinstance(needle, dict | list) for needle in self._needles)
 
     @cached_property
-    def namesakes(self) -> list[Node]:
+    def similarly_named(self) -> list[Node]:
         """For `order_id`, whatever is at `orderId`, `order_ids`, `order.id` or `items.*.order_id`."""
         if self._numbered:
-            return self._unplaced([node for node in self.request.nodes if self._has_like_name(node.place)])
+            return self._elsewhere([node for node in self.request.nodes if self._has_similar_name(node.place)])
         groups = self.request.by_shape.items()
-        return self._unplaced([node for shape, nodes in groups if self._has_like_name(shape) for node in nodes])
+        return self._elsewhere([node for shape, nodes in groups if self._has_similar_name(shape) for node in nodes])
 
     @cached_property
-    def namesakes_that_match(self) -> list[Node]:
+    def similarly_named_matches(self) -> list[Node]:
         # A list's items are nodes of their own.
-        nodes = (node for node in self.namesakes if self.wants_container or not isinstance(node.value, list))
+        nodes = (node for node in self.similarly_named if self.wants_container or not isinstance(node.value, list))
         return [node for node in nodes if self.condition.test(node.value)]
 
-    def strays(self) -> list[Node]:
-        """What leaves doubt even if the named value is there, and plainly different."""
-        found = {id(node): node for node in self.namesakes_that_match}
+    def stand_ins(self) -> list[Node]:
+        """Values elsewhere that the world might use, even if the named argument is present and clearly different."""
+        found = {id(node): node for node in self.similarly_named_matches}
         for needle in self._needles:
             parts = self._parts(needle)
-            for node in self._unplaced(self.request.mentioning(parts[0])):
-                if self._is_in_code(node, needle) or (not self.wants_container and self._is_unplaceable(node, needle)):
+            for node in self._elsewhere(self.request.mentioning(parts[0])):
+                if self._is_in_code(node, needle) or (not self.wants_container and self._may_stand_in(node, needle)):
                     found[id(node)] = node
         return list(found.values())
 
-    def sightings(self) -> list[Node]:
-        """What leaves doubt if the named value is absent: the wanted one, anywhere at all."""
+    def occurrences(self) -> list[Node]:
+        """The wanted value anywhere in the request. This matters only if the named argument is absent."""
         for needle in self._needles:
             found = [self.request.mentioning(part) for part in self._parts(needle)]
             if all(found):
@@ -65,14 +65,14 @@ class Search:
         return []
 
     def _parts(self, needle: Any) -> list[str]:
-        """A true or false is no sign of this argument, so there it is the name that is looked for."""
+        """The texts to search for. A true or false could belong to any argument, so the name is searched for."""
         return [self._name] if isinstance(needle, bool) else list(map(equality.text, equality.scalars(needle)))
 
-    def _unplaced(self, nodes: list[Node]) -> list[Node]:
+    def _elsewhere(self, nodes: list[Node]) -> list[Node]:
         depths = set(map(len, self.placed))
         return [node for node in nodes if all(node.place[:depth] not in self.placed for depth in depths)]
 
-    def _has_like_name(self, place: Place) -> bool:
+    def _has_similar_name(self, place: Place) -> bool:
         wanted, ending = self._stems, ""
         for step in reversed(place):
             if MARK in str(step):
@@ -84,7 +84,7 @@ class Search:
         # The name's last step alone, at the top: `order_id` for `items.*.order_id`.
         return len(place) == 1 and ending == _stems((self._name,), self._numbered)
 
-    def _is_unplaceable(self, node: Node, needle: Any) -> bool:
+    def _may_stand_in(self, node: Node, needle: Any) -> bool:
         """Whether it is nested, with nothing to show that it is another argument."""
         place = node.place
         if isinstance(needle, bool) or not place or (len(place) == 1 and not node.packed):
