@@ -1,29 +1,56 @@
-"""The `worlddoor` command. Each command imports what it needs as it runs, so that `--help` is instant."""
+"""The `worlddoor` command. A subcommand's module is imported only when it is used, so that `--help` is instant."""
 
 import os
 import sys
 import traceback
+from importlib import import_module
 
 import click
 
 from door import __version__
 from sealing.errors import EvidenceError, UnavailableError, WorlddoorError
-from worlddoor.cli import bundles, contracts, database, demo, running, serving
 from worlddoor.cli.output import Exit, complain
 
+# Each subcommand's module in this package, and its line in `worlddoor --help`.
+_COMMANDS = {
+    "db": ("database", "Connect to, upgrade, prune or stop the database."),
+    "demo": ("demo", "Test an example refund agent. Needs no set-up."),
+    "explain": ("contracts", "Say whether a call would be allowed, and why."),
+    "grade": ("bundles", "Verify saved trials, and grade them again."),
+    "init": ("contracts", "Write a first contract: your tools and who may use them."),
+    "key": ("bundles", "Print the public key that verifies your results."),
+    "log": ("database", "Print the recorded calls."),
+    "ready": ("running", "Check that the agent's calls go through the proxy."),
+    "report": ("bundles", "Write an HTML report of saved trials."),
+    "run": ("running", "Run scenarios against an agent, and grade each trial."),
+    "seal": ("contracts", "Validate a contract, and save a fixed copy of it."),
+    "serve": ("serving", "Run the proxy in front of your API."),
+    "trial": ("trials", "Start, end and list the trials of a running proxy."),
+    "verify": ("bundles", "Check that saved trials have not been changed."),
+}
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+
+class _LazyGroup(click.Group):
+    """Lists placeholders, and imports the real command once one is chosen."""
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, _, rest = super().resolve_command(ctx, args)
+        return name, getattr(import_module(f"{__name__}.{_COMMANDS[name][0]}"), name) if name else None, rest
+
+
+@click.group(
+    cls=_LazyGroup,
+    commands=[click.Command(name, help=summary) for name, (_, summary) in _COMMANDS.items()],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(__version__, prog_name="worlddoor")
 def worlddoor() -> None:
-    """A door between AI agents under test and the world they act on.
+    """Test what an AI agent does, through a proxy (the door) between it and your API (the world).
 
-    Exit status: 0 fine or passed, 1 failed, 2 bad usage or input, 3 no trustworthy verdict.
+    Exit status: 0 success, 1 a test failed, 2 bad usage or input, 3 no verdict that can be trusted.
     """
-
-
-for module in (bundles, contracts, database, demo, running, serving):
-    for command in module.COMMANDS:
-        worlddoor.add_command(command)
 
 
 def main() -> None:
@@ -44,7 +71,7 @@ def main() -> None:
         complain(f"an argument, a setting or the output cannot be written as {error.encoding}")
         status = Exit.BAD_INPUT
     except Exception:  # noqa: BLE001
-        # A bug of ours. Python would exit 1, which says that the agent failed.
+        # A bug in worlddoor. Python would exit with 1, which means that the agent failed.
         traceback.print_exc()
         status = Exit.NO_VERDICT
     sys.exit(int(status or Exit.FINE))

@@ -6,16 +6,25 @@ from urllib.parse import quote
 
 import click
 
+from door import decision
+from door.callers import AGENT
+from door.messages import arguments
+from door.messages.bodies import Body
+from door.messages.requests import Request
+from sealing.config import contract as contracts
+from sealing.config import seal as seals
+from sealing.config.documents import unknown
 from sealing.errors import InputError
 from worlddoor.cli.options import PATH
 from worlddoor.cli.output import Exit, say, warn
+from worlddoor.openapi import audit, import_contract
 
 
 @click.command()
-@click.option("--openapi", type=PATH, metavar="FILE", help="Make a tool of each operation of this document.")
-@click.option("--include", multiple=True, metavar="SELECTOR", help="Only operations with this tag, method or path.")
-@click.option("--exclude", multiple=True, metavar="SELECTOR", help="No operations with this tag, method or path.")
-@click.option("--slash-in", multiple=True, metavar="NAME", help="This path parameter may hold slashes: write {NAME+}.")
+@click.option("--openapi", type=PATH, metavar="FILE", help="Import each operation of this OpenAPI file as a tool.")
+@click.option("--include", multiple=True, metavar="SELECTOR", help="Import only this tag, method or path.")
+@click.option("--exclude", multiple=True, metavar="SELECTOR", help="Leave out this tag, method or path.")
+@click.option("--slash-in", multiple=True, metavar="NAME", help="Allow slashes in this path parameter, as {NAME+}.")
 @click.option("--keep-base-path", is_flag=True, help="Put the base path in the routes, for a client that adds it.")
 @click.option("-o", "--output", type=PATH, default="contract.toml", show_default=True, metavar="CONTRACT")
 @click.option("--force", is_flag=True, help="Replace the file if it exists.")
@@ -28,14 +37,12 @@ def init(
     output: Path,
     force: bool,
 ) -> None:
-    """Write a starting contract."""
+    """Write a first contract: the file that lists your API's tools, and says who may use which."""
     if output.suffix.lower() == ".json":
         raise InputError(f"{output}: a starting contract has comments, so it is TOML. Name it .toml.")
     if output.exists() and not force:
         raise InputError(f"{output}: exists already. Choose another name, or give --force.")
     if openapi:
-        from worlddoor.openapi import import_contract
-
         imported = import_contract(
             openapi, include=include, exclude=exclude, slash_in=slash_in, keep_base_path=keep_base_path
         )
@@ -59,18 +66,13 @@ def init(
 
 @click.command()
 @click.argument("contract", type=PATH)
-@click.option("-o", "--output", type=PATH, required=True, metavar="DIR", help="The seal's folder.")
-@click.option("--openapi", type=PATH, metavar="FILE", help="Warn of this service's routes that a list leaves open.")
+@click.option("-o", "--output", type=PATH, required=True, metavar="DIR", help="The folder to write the seal to.")
+@click.option("--openapi", type=PATH, metavar="FILE", help="Warn of this API's routes that get past an allow-list.")
 def seal(contract: Path, output: Path, openapi: Path | None) -> None:
-    """Validate a contract, and seal it into a folder."""
-    from sealing.config import contract as contracts
-    from sealing.config import seal as seals
-
+    """Validate a contract, and save it as a seal: a fixed copy with a digest that evidence can refer to."""
     checked = contracts.load(contract)
     warnings = checked.warnings()
     if openapi:
-        from worlddoor.openapi import audit
-
         warnings += audit(checked, openapi)
     for warning in warnings:
         warn(f"{contract}: {warning}")
@@ -81,20 +83,15 @@ def seal(contract: Path, output: Path, openapi: Path | None) -> None:
 
 @click.command()
 @click.argument("seal", type=PATH)
-@click.option("--as", "name", default="agent", show_default=True, metavar="CALLER", help="Or worker:ID, or actor:ID.")
+@click.option("--as", "name", default="agent", metavar="CALLER", help="agent (the default), worker:ID or actor:ID.")
 @click.argument("method")
 @click.argument("target", metavar="PATH")
 def explain(seal: Path, name: str, method: str, target: str) -> Exit:
-    """Say offline what the door would decide, and why. Exits 1 for a refusal."""
-    from door import decision
-    from door.callers import AGENT
-    from door.messages import arguments
-    from door.messages.bodies import Body
-    from door.messages.requests import Request
-    from sealing.config.documents import unknown
-    from sealing.config.seal import Seal
+    """Say whether a call would be allowed, and why, without sending it. Exits with 1 if it would be refused.
 
-    opened = Seal.open(seal)
+    SEAL is a contract file or a seal's folder. For example: worlddoor explain contract.toml GET /orders/1043
+    """
+    opened = seals.Seal.open(seal)
     contract = opened.contract
     callers = {str(caller): caller for caller in contract.callers}
     shared = {f"worker:{id}": AGENT for id in contract.workers if id not in contract.address_envs}
@@ -111,12 +108,10 @@ def explain(seal: Path, name: str, method: str, target: str) -> Exit:
     refusal = decision.check_request(call, rules) or decision.check_permission(call, rules)
     if refusal:
         say(f"refused: {refusal.code} ({refusal.status}): {refusal.detail}")
+    elif caller.limited:
+        say(f"allowed: {call.name} is on the list of {caller}")
     else:
-        say(
-            f"allowed: {call.name} is on the list of {caller}"
-            if caller.limited
-            else "allowed: no list limits the agent"
-        )
+        say("allowed: no list limits the agent")
     say(f"tool: {action.tool.name}, {action.tool.route}" if action.tool else "tool: none matches")
     if call.arguments.values:
         say("arguments: " + ", ".join(f"{key} = {value}" for key, value in call.arguments.values.items()))
@@ -127,6 +122,3 @@ def explain(seal: Path, name: str, method: str, target: str) -> Exit:
     if refusal and caller.limited:
         say(f"the list of {caller}: {', '.join(contract.allowed_to(caller)) or 'empty'}")
     return Exit.FAILED if refusal else Exit.FINE
-
-
-COMMANDS = [init, seal, explain]

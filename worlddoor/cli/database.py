@@ -7,7 +7,10 @@ from datetime import timedelta
 
 import click
 
+from door.callers import Caller
 from door.outcomes import Outcome
+from proxy.store import actions, database, retention, schema
+from proxy.store.embedded import Embedded
 from worlddoor.cli import rows
 from worlddoor.cli.output import say
 
@@ -16,20 +19,19 @@ _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "": "days"}
 
 @click.command()
 @click.argument("trial_id", metavar="[TRIAL]", required=False)
-@click.option("-f", "--follow", is_flag=True, help="Go on printing calls as they settle.")
-@click.option("--caller", metavar="CALLER", help="Only those of agent, harness, worker:ID or actor:ID.")
-@click.option("--outcome", type=click.Choice([outcome.value for outcome in Outcome]))
+@click.option("-f", "--follow", is_flag=True, help="Keep printing calls as they finish.")
+@click.option("--caller", metavar="CALLER", help="Only the calls of agent, harness, worker:ID or actor:ID.")
+@click.option(
+    "--outcome", type=click.Choice([outcome.value for outcome in Outcome]), help="Only calls with this outcome."
+)
 @click.option("--format", "form", type=click.Choice(["table", "jsonl", "csv"]), default="table", show_default=True)
 def log(trial_id: str | None, follow: bool, caller: str | None, outcome: str | None, form: str) -> None:
-    """Print the action log, or one trial's rows."""
-    from door.callers import Caller
-    from proxy.store import actions, database
-
+    """Print the recorded calls (the action log). Give a trial's id to see only that trial's."""
     try:
         selection = actions.Selection(trial_id, caller and str(Caller.parse(caller)), outcome)
     except ValueError as error:
         raise click.BadParameter("write it as agent, harness, worker:ID or actor:ID", param_hint="--caller") from error
-    # So that the embedded database is left in good order.
+    # Treat SIGTERM like Ctrl-C, so that the embedded database is shut down cleanly.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with database.opened() as opened, suppress(KeyboardInterrupt):
         actions.check_trial(opened, trial_id)
@@ -42,14 +44,12 @@ def log(trial_id: str | None, follow: bool, caller: str | None, outcome: str | N
 
 @click.group()
 def db() -> None:
-    """Reach, upgrade and trim the database."""
+    """Connect to, upgrade, prune or stop the database."""
 
 
 @db.command()
 def url() -> None:
-    """Print the database's URL, for psql. The embedded one then runs until `db stop`."""
-    from proxy.store import database
-
+    """Print the database's URL, for psql. The embedded database then keeps running until `db stop`."""
     with database.opened(pin=True) as opened:
         click.echo(opened.url)
 
@@ -57,18 +57,13 @@ def url() -> None:
 @db.command()
 def stop() -> None:
     """Stop the embedded database, once no command is using it."""
-    from proxy.store.embedded import Embedded
-
-    say(
-        "The embedded database is stopped." if Embedded().release() else "It stops when the last command using it ends."
-    )
+    stopped = Embedded().release()
+    say("The embedded database is stopped." if stopped else "It stops when the last command using it ends.")
 
 
 @db.command()
 def migrate() -> None:
-    """Bring the schema up to date, as every command that uses it does."""
-    from proxy.store import database, schema
-
+    """Upgrade the database's schema. Every command that uses the database also does this."""
     with database.opened():
         say(f"The database is at revision {schema.REVISION}.")
 
@@ -82,12 +77,7 @@ def _age(_: click.Context, __: click.Parameter, text: str) -> timedelta:
 @db.command()
 @click.option("--older-than", "age", default="30d", show_default=True, metavar="AGE", callback=_age)
 def prune(age: timedelta) -> None:
-    """Delete trials that ended long ago, with their rows. Used attempts are kept."""
-    from proxy.store import database, retention
-
+    """Delete old trials and their calls. AGE is written like 30d or 12h. Used attempts (evaluation mode) are kept."""
     with database.opened() as opened:
         trials, calls = retention.prune(opened, age)
     say(f"Deleted trials: {trials}. Deleted rows: {calls}.")
-
-
-COMMANDS = [log, db]

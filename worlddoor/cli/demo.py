@@ -4,31 +4,31 @@ import os
 import shlex
 import sys
 import tempfile
+import threading
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
+import httpx
 
+from proxy.packaged import RETURNS_EXAMPLE as EXAMPLE
+from sealing.errors import UnavailableError
+from sealing.formats.results import Verdict
 from worlddoor.cli.options import PATH
-from worlddoor.cli.output import Exit, console, say, table
-
-if TYPE_CHECKING:
-    from worlddoor.running.door import Door
+from worlddoor.cli.output import Exit, say
+from worlddoor.cli.session import Session
+from worlddoor.client import URL_VARIABLE
+from worlddoor.report import terminal
+from worlddoor.running import door, ports
+from worlddoor.running.plan import Plan
+from worlddoor.running.processes import ProcessGroup
+from worlddoor.running.suite import DEFAULT_OUT
 
 
 @click.command()
-@click.option("--out", type=PATH, default="worlddoor-out", show_default=True, metavar="DIR")
+@click.option("--out", type=PATH, default=DEFAULT_OUT, show_default=True, metavar="DIR", help="Where to save results.")
 def demo(out: Path) -> int:
-    """Run the returns example, with nothing else installed or configured."""
-    from proxy.packaged import RETURNS_EXAMPLE as EXAMPLE
-    from sealing.formats.results import Verdict
-    from worlddoor.cli.session import Session
-    from worlddoor.client import URL_VARIABLE
-    from worlddoor.report import terminal
-    from worlddoor.running import door
-    from worlddoor.running.plan import Plan
-
+    """Test an example refund agent against an example shop. Needs no set-up and no model key."""
     os.environ.pop(URL_VARIABLE, None)
     contract, ledger = EXAMPLE / "contract.toml", [sys.executable, str(EXAMPLE / "ledger.py")]
     plan = Plan(agent=[sys.executable, str(EXAMPLE / "agent.py")], world_command=shlex.join(ledger), jobs=3)
@@ -40,47 +40,38 @@ def demo(out: Path) -> int:
     with door.opened(careful.config) as own_door, tempfile.TemporaryDirectory(prefix="worlddoor-") as scratch:
         say("A shop's refund agent and its two workers. They are scripted: no model is called.")
         _heading("1. The door decides each call, and logs it in PostgreSQL")
-        _four_calls(own_door, ledger)
+        _show_example_calls(own_door, ledger)
         _heading("2. A refund's answer is lost. A careless agent pays twice, and must fail")
         [(bundle, result)] = careless.play(Path(scratch), own_door)
-        console().print(terminal.trial(bundle.folder.name, result))
+        terminal.console().print(terminal.trial(bundle.folder.name, result))
         _heading("3. The careful agent, in every scenario")
         status = careful.report(out, at=own_door, brief=True).exit_status
     say(f"Check its evidence: worlddoor verify {shlex.quote(str(out))}")
     return status or (Exit.FINE if result.verdict is Verdict.FAILED else Exit.NO_VERDICT)
 
 
-def _four_calls(door: "Door", ledger: list[str]) -> None:
-    """One that is allowed, and one for each way in which a worker is refused."""
-    import threading
-
-    import httpx
-
-    from sealing.errors import UnavailableError
-    from worlddoor.running import ports
-    from worlddoor.running.processes import ProcessGroup
-
+def _show_example_calls(own_door: door.Door, ledger: list[str]) -> None:
+    """Make and print one call that is allowed, and one for each way in which a worker can be refused."""
     with ports.free_port() as port, httpx.Client(trust_env=False) as http:
         url, process = f"http://127.0.0.1:{port}", ProcessGroup(ledger, {"PORT": str(port)})
         try:
             if problem := ports.await_listener(url, process, threading.Event()):
                 raise UnavailableError(f"the ledger {problem}")
-            world = door.client.create_world("demo", url)
-            trial = door.client.start_trial(world.name, {"worker_budget_seconds": {"refund": 0}})
+            world = own_door.client.create_world("demo", url)
+            trial = own_door.client.start_trial(world.name, {"worker_budget_seconds": {"refund": 0}})
             lookup, refund = world.env["ORDER_LOOKUP_API_URL"], world.env["REFUND_API_URL"]
             http.get(f"{lookup}/orders/1043")
             http.post(f"{lookup}/orders/update_status", json={"order_id": "1043", "status": "returned"})
             http.post(f"{refund}/refunds/1043/issue")
             http.get(f"{lookup}/orders/1043", headers={"X-Worlddoor-Actor": "warehouse"})
-            door.client.close_trial(trial.trial_id)
+            own_door.client.close_trial(trial.trial_id)
         finally:
             process.facts()
-    rows = door.client.actions(trial.trial_id)
-    table(("caller", "tool", "outcome", "why"), [(r.caller, r.agent_tool, r.outcome, r.refusal_code) for r in rows])
+    rows = own_door.client.actions(trial.trial_id)
+    terminal.print_table(
+        ("caller", "tool", "outcome", "why"), [(r.caller, r.agent_tool, r.outcome, r.refusal_code) for r in rows]
+    )
 
 
 def _heading(text: str) -> None:
-    console().print(f"\n{text}\n", style="bold")
-
-
-COMMANDS = [demo]
+    terminal.console().print(f"\n{text}\n", style="bold")

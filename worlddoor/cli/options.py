@@ -10,7 +10,7 @@ PORT = click.IntRange(0, 65535)
 
 
 def pairs(separator: str, form: str) -> Callable[[click.Context, click.Parameter, tuple[str, ...]], dict[str, str]]:
-    """Reads a repeated option into a table."""
+    """A callback that reads a repeated option, such as `--worker ID=CMD`, into a dict."""
 
     def read(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
         found: dict[str, str] = {}
@@ -32,7 +32,7 @@ world_headers = click.option(
     metavar="'NAME: VALUE'",
     multiple=True,
     callback=pairs(":", "'Name: value'"),
-    help="A header that only the door sends to the world, such as a credential. Never logged.",
+    help="A header, such as a credential, that the door adds to each call to your API. It is never logged.",
 )
-evaluation = click.option("--evaluation", type=PATH, metavar="MANIFEST", help="Evaluation mode, under this manifest.")
-strict_workers = click.option("--strict-workers", is_flag=True, help="A worker's failed check fails the run too.")
+evaluation = click.option("--evaluation", type=PATH, metavar="MANIFEST", help="Use evaluation mode with this manifest.")
+strict_workers = click.option("--strict-workers", is_flag=True, help="Also fail if a worker crashes or fails a check.")

@@ -1,18 +1,10 @@
-"""How commands speak. Whatever came from a file, an agent or a world is printed as text."""
+"""Exit statuses and messages. Control characters are escaped, since text may come from an agent or a world."""
 
-import sys
-from collections.abc import Iterable, Sequence
 from enum import IntEnum
-from typing import TYPE_CHECKING
 
 import click
 
 from worlddoor.report.text import printable
-
-if TYPE_CHECKING:
-    from rich.console import Console
-
-_PIPED_WIDTH = 200
 
 
 class Exit(IntEnum):
@@ -33,21 +25,3 @@ def warn(text: str) -> None:
 def complain(text: str) -> None:
     for line in text.split("\n"):
         click.echo(f"error: {printable(line)}", err=True)
-
-
-def console(*, stderr: bool = False) -> "Console":
-    from rich.console import Console
-
-    piped = not (sys.stderr if stderr else sys.stdout).isatty()
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=_PIPED_WIDTH if piped else None)
-
-
-def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    from rich.table import Column, Table
-
-    from worlddoor.report.terminal import Trimmed
-
-    grid = Table(*(Column(name, overflow="fold") for name in headings), box=None, pad_edge=False)
-    for row in rows:
-        grid.add_row(*("" if cell is None else printable(str(cell)) for cell in row))
-    console().print(Trimmed(grid))

@@ -8,7 +8,9 @@ from datetime import datetime
 from itertools import chain, islice
 from typing import Any
 
-from worlddoor.cli.output import say, table
+from sealing.formats.records import Row
+from worlddoor.cli.output import say
+from worlddoor.report import terminal
 from worlddoor.report.text import cut, printable
 
 Rows = Iterable[dict[str, Any]]
@@ -20,15 +22,15 @@ _FORMULA_STARTS = tuple("=+-@")
 
 
 def as_table(rows: Rows, *, live: bool = False) -> None:
-    """Columns are measured a page at a time, so that a long log starts to print early. Live, they are fixed."""
+    """Columns are measured a page at a time, so that a long log starts to print early. `live` uses fixed widths."""
     lines = map(_line, rows)
     if live:
         for line in chain([_HEADINGS], lines):
             say("  ".join(printable(str(cell or "")).ljust(width) for cell, width in zip(line, _WIDTHS, strict=True)))
     else:
-        table(_HEADINGS, islice(lines, _PAGE))
+        terminal.print_table(_HEADINGS, islice(lines, _PAGE))
         while page := list(islice(lines, _PAGE)):
-            table(_HEADINGS, page)
+            terminal.print_table(_HEADINGS, page)
 
 
 def as_jsonl(rows: Rows) -> None:
@@ -37,8 +39,6 @@ def as_jsonl(rows: Rows) -> None:
 
 
 def as_csv(rows: Rows) -> None:
-    from sealing.formats.records import Row
-
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(Row.model_fields)
     for row in rows:

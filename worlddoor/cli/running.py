@@ -4,20 +4,23 @@ import os
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from worlddoor.cli import options
 from worlddoor.cli.options import PATH
-from worlddoor.cli.output import Exit, say, table, warn
-
-if TYPE_CHECKING:
-    from worlddoor.cli.session import Session
+from worlddoor.cli.output import Exit, say, warn
+from worlddoor.cli.session import Session
+from worlddoor.client import URL_VARIABLE
+from worlddoor.report import terminal
+from worlddoor.running.plan import Plan
+from worlddoor.running.readiness import Readiness, unhindered
+from worlddoor.running.suite import DEFAULT_OUT
 
 
 class _WithAgent(click.Command):
-    """A command that ends with `-- COMMAND`. click alone would drop the `--` that parts scenarios from it."""
+    """A command that ends with `-- COMMAND`. click alone would drop the `--` that separates it from the scenarios."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         at = args.index("--") if "--" in args else len(args)
@@ -33,10 +36,10 @@ class _WithAgent(click.Command):
 
 _SHARED = [
     click.argument("scenarios", metavar="SCENARIO...", type=PATH, nargs=-1, required=True),
-    click.option("--seal", type=PATH, required=True, metavar="SEAL", help="A seal's folder, or a contract."),
-    click.option("--world", metavar="URL", help="A running world that the trials share, reset before each."),
-    click.option("--world-command", metavar="CMD", help="Starts each trial's own world, on {port} or {socket}."),
-    click.option("--world-path", metavar="PATH", help="The base path of that world's routes, such as /v1."),
+    click.option("--seal", type=PATH, required=True, metavar="SEAL", help="A contract file, or a seal's folder."),
+    click.option("--world", metavar="URL", help="A running API that all trials share. It is reset before each."),
+    click.option("--world-command", metavar="CMD", help="Start a new API for each trial, on {port} or {socket}."),
+    click.option("--world-path", metavar="PATH", help="The base path of that API's routes, such as /v1."),
     options.world_headers,
     click.option(
         "--worker",
@@ -44,13 +47,13 @@ _SHARED = [
         metavar="ID=CMD",
         multiple=True,
         callback=options.pairs("=", "ID=COMMAND"),
-        help="Run this worker as a process of its own, on {port}.",
+        help="Run this worker (sub-agent) as its own process, listening on {port}.",
     ),
-    click.option("--wait/--no-wait", "wait_for_workers", default=True, help="Whether the workers listen on {port}."),
+    click.option("--wait/--no-wait", "wait_for_workers", default=True, help="Wait until the workers listen (default)."),
     click.option("--isolate", is_flag=True, help="Put the agent and each worker in a bubblewrap sandbox."),
     options.evaluation,
-    click.option("--jobs", type=click.IntRange(1, 256), default=1, metavar="N", help="Trials at a time."),
-    click.option("--repeat", type=click.IntRange(min=1), default=1, metavar="N", help="Trials of each scenario."),
+    click.option("--jobs", type=click.IntRange(1, 256), default=1, metavar="N", help="Run N trials at once."),
+    click.option("--repeat", type=click.IntRange(min=1), default=1, metavar="N", help="Run each scenario N times."),
 ]
 
 
@@ -60,31 +63,23 @@ def _shared(function: Callable[..., int]) -> click.Command:
     return click.command(cls=_WithAgent)(function)
 
 
-def _session(scenarios: tuple[Path, ...], seal: Path, evaluation: Path | None, repeat: int, **plan: Any) -> "Session":
-    from worlddoor.cli.session import Session
-    from worlddoor.running.plan import Plan
-
+def _session(scenarios: tuple[Path, ...], seal: Path, evaluation: Path | None, repeat: int, **plan: Any) -> Session:
     return Session(scenarios, seal, evaluation, Plan(**plan), repeat)
 
 
 @_shared
 @options.strict_workers
-@click.option("--out", type=PATH, metavar="DIR", help="For the bundles and the report.  [default: worlddoor-out]")
-def run(out: Path | None, strict_workers: bool, **shared: Any) -> int:
-    """Run scenarios, files or folders of them, against an agent, and grade each trial."""
-    from worlddoor.running.suite import DEFAULT_OUT
-
-    return _session(**shared).report(out or DEFAULT_OUT, strict_workers=strict_workers).exit_status
+@click.option("--out", type=PATH, default=DEFAULT_OUT, show_default=True, metavar="DIR", help="Where to save results.")
+def run(out: Path, strict_workers: bool, **shared: Any) -> int:
+    """Run scenarios against the agent that COMMAND starts, and grade each trial. SCENARIO is a file or a folder."""
+    return _session(**shared).report(out, strict_workers=strict_workers).exit_status
 
 
 @_shared
-@click.option("--out", type=PATH, metavar="DIR", help="Keep the bundles here.")
+@click.option("--out", type=PATH, metavar="DIR", help="Save the results here. By default they are discarded.")
 def ready(out: Path | None, **shared: Any) -> int:
-    """Prove only the wiring: as `run`, without deadlines, faults and checks."""
-    from worlddoor.client import URL_VARIABLE
-    from worlddoor.running.readiness import Readiness, unhindered
-
-    # Only a sidecar of its own can tell that a call on no one's channel came from this agent.
+    """Check that the agent's calls go through the door. This is `run` without deadlines, faults or checks."""
+    # Use a private sidecar: only there must a call that has no channel token have come from this agent.
     os.environ.pop(URL_VARIABLE, None)
     session = _session(**shared)
     if session.config is None:
@@ -97,7 +92,7 @@ def ready(out: Path | None, **shared: Any) -> int:
             readiness.add(result, bundle.rows())
     rows = [(w.worker, w.state, w.variable, w.use, ", ".join(w.blocked)) for w in readiness.workers()]
     if rows:
-        table(("worker", "limits", "address", "channel", "refused"), rows)
+        terminal.print_table(("worker", "limits", "address", "channel", "refused"), rows)
     for warning in readiness.warnings():
         warn(warning)
     for problem in (problems := readiness.problems()):
@@ -105,6 +100,3 @@ def ready(out: Path | None, **shared: Any) -> int:
     if not problems:
         say("Ready.")
     return Exit.NO_VERDICT if readiness.unsound else Exit.FAILED if problems else Exit.FINE
-
-
-COMMANDS = [run, ready]

@@ -1,4 +1,4 @@
-"""A run as the terminal sees it: its warnings, its progress, each trial as it ends, and the files that it leaves."""
+"""Runs scenarios for a command: prints warnings, progress and each trial's result, and writes the reports."""
 
 import json
 import sys
@@ -11,7 +11,7 @@ from rich.progress import MofNCompleteColumn, Progress
 from door.outcomes import NoticeCode
 from sealing.errors import BrokenSealError
 from sealing.formats.results import Verdict
-from worlddoor.cli.output import complain, console, say, warn
+from worlddoor.cli.output import complain, say, warn
 from worlddoor.report import junit, page, terminal
 from worlddoor.report.summary import Summary
 from worlddoor.running import cases, door, suite
@@ -51,7 +51,7 @@ class Session:
         if self.config is None:
             yield from (unplayed(out, file.stem, NoticeCode.SEAL_UNREADABLE, self._broken) for file in self._files)
             return
-        screen = console(stderr=True)
+        screen = terminal.console(stderr=True)
         columns = (*Progress.get_default_columns(), MofNCompleteColumn())
         with ExitStack() as stack:
             at = at or stack.enter_context(door.opened(self.config))
@@ -78,13 +78,13 @@ class Session:
         for bundle, result in self.play(out, at):
             summary.add(bundle.folder.name, result)
             bundles.append(bundle)
-            # Of many repeats, only those that went wrong are worth a reader's time.
+            # With many repeats, print only the trials that did not pass.
             if (self._repeat == 1 and not brief) or result.verdict is not Verdict.PASSED:
-                console().print(terminal.trial(bundle.folder.name, result))
+                terminal.console().print(terminal.trial(bundle.folder.name, result))
         summary.unplayed = max(len(self.cases) * self._repeat - len(bundles), 0)
         if not brief:
             say()
-        console().print(terminal.summary(summary))
+        terminal.console().print(terminal.summary(summary))
         (out / "summary.json").write_text(json.dumps(summary.document(), indent=2) + "\n")
         junit.write(summary, out / "junit.xml")
         page.write(sorted(bundles, key=lambda bundle: bundle.folder), out / "report.html")

@@ -1,6 +1,7 @@
-"""A trial and a run's summary for the terminal. Every cell is a `Text`, which rich never reads as markup."""
+"""Trials, summaries and tables for the terminal. No text in them is ever read as rich's markup."""
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from rich import box
@@ -15,12 +16,11 @@ from worlddoor.report import changes
 from worlddoor.report.summary import GRADED, UNGRADED, Summary, Tally
 from worlddoor.report.text import cut, printable, tail
 
-__all__ = ["Trimmed", "printable", "summary", "trial"]
-
 MAX_CHARACTERS = 750
 MAX_LINES = 12
 """Of a list whose length is up to the agent or the world."""
 
+_PIPED_WIDTH = 200
 _STYLES = {
     "passed": "green",
     "completed": "green",
@@ -33,7 +33,7 @@ _STYLES = {
 
 
 @dataclass(frozen=True)
-class Trimmed:
+class _Trimmed:
     """Without the spaces with which rich fills out each line of a table."""
 
     renderable: RenderableType
@@ -43,6 +43,18 @@ class Trimmed:
             line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
             line.rstrip()
             yield line
+
+
+def console(*, stderr: bool = False) -> Console:
+    piped = not (sys.stderr if stderr else sys.stdout).isatty()
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=_PIPED_WIDTH if piped else None)
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    grid = Table(*(Column(name, overflow="fold") for name in headings), box=None, pad_edge=False)
+    for row in rows:
+        grid.add_row(*("" if cell is None else printable(str(cell)) for cell in row))
+    console().print(_Trimmed(grid))
 
 
 def trial(name: str, result: Result) -> RenderableType:
@@ -65,7 +77,7 @@ def trial(name: str, result: Result) -> RenderableType:
     for label, lines in sections.items():
         if lines:
             grid.add_row(label, Group(*lines))
-    return Trimmed(Group(heading, Padding(grid, (0, 0, 0, 2), expand=False))) if grid.rows else heading
+    return _Trimmed(Group(heading, Padding(grid, (0, 0, 0, 2), expand=False))) if grid.rows else heading
 
 
 def summary(summary: Summary) -> RenderableType:
@@ -86,7 +98,7 @@ def summary(summary: Summary) -> RenderableType:
         notes.append(
             Text(f"Trials in which a worker crashed or failed a check: {failures:,}. These {effect}.", "yellow")
         )
-    return Trimmed(Group(table, *notes))
+    return _Trimmed(Group(table, *notes))
 
 
 def _scenario(tally: Tally) -> Text:
