@@ -69,7 +69,9 @@ def regrade(bundle: Bundle, trust: Trust) -> Result:
         result = bundle.result()
         return grade(result, bundle.scenario(), bundle.rows(), bundle.check_sources(result.check_files))
     except EvidenceError as error:
-        return discredited(bundle, error)
+        # The evidence does not verify, so nothing in the bundle is believed.
+        notice = Notice(code=NoticeCode.EVIDENCE_INVALID, detail=str(error))
+        return grade(Facts(scenario=bundle.folder.name, notices=[notice]), Scenario(), (), {})
 
 
 def difference(bundle: Bundle, regraded: Result) -> str | None:
@@ -88,9 +90,3 @@ def difference(bundle: Bundle, regraded: Result) -> str | None:
     else:
         cause = f"The grading rules changed: it was graded by revision {signed.grading_rules}, and this is {RULES}"
     return f"The evidence verifies, but when it was signed {', '.join(changed[:10])}. {cause}."
-
-
-def discredited(bundle: Bundle, cause: EvidenceError) -> Result:
-    """The result of a bundle whose evidence does not hold: nothing in it is believed."""
-    notice = Notice(code=NoticeCode.EVIDENCE_INVALID, detail=str(cause))
-    return grade(Facts(scenario=bundle.folder.name, notices=[notice]), Scenario(), (), {})

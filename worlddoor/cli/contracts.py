@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from string import punctuation
+from typing import Any
 from urllib.parse import quote
 
 import click
@@ -28,30 +29,20 @@ from worlddoor.openapi import audit, import_contract
 @click.option("--keep-base-path", is_flag=True, help="Put the base path in the routes, for a client that adds it.")
 @click.option("-o", "--output", type=PATH, default="contract.toml", show_default=True, metavar="CONTRACT")
 @click.option("--force", is_flag=True, help="Replace the file if it exists.")
-def init(
-    openapi: Path | None,
-    include: tuple[str, ...],
-    exclude: tuple[str, ...],
-    slash_in: tuple[str, ...],
-    keep_base_path: bool,
-    output: Path,
-    force: bool,
-) -> None:
+def init(openapi: Path | None, output: Path, force: bool, **importing: Any) -> None:
     """Write a first contract: the file that lists your API's tools, and says who may use which."""
     if output.suffix.lower() == ".json":
         raise InputError(f"{output}: a starting contract has comments, so it is TOML. Name it .toml.")
     if output.exists() and not force:
         raise InputError(f"{output}: exists already. Choose another name, or give --force.")
     if openapi:
-        imported = import_contract(
-            openapi, include=include, exclude=exclude, slash_in=slash_in, keep_base_path=keep_base_path
-        )
+        imported = import_contract(openapi, **importing)
         for line in imported.skipped:
             warn(line)
         text, contents, base_path = imported.text, f" with {imported.tools} tools", imported.base_path
-    elif include or exclude:
+    elif importing["include"] or importing["exclude"]:
         raise InputError("--include and --exclude choose among the operations of --openapi")
-    elif slash_in or keep_base_path:
+    elif any(importing.values()):
         raise InputError("--slash-in and --keep-base-path change the routes that --openapi imports, so they need it")
     else:
         text, contents, base_path = Path(__file__).with_name("starting_contract.toml").read_text("utf-8"), "", ""

@@ -21,9 +21,7 @@ _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "": "days"}
 @click.argument("trial_id", metavar="[TRIAL]", required=False)
 @click.option("-f", "--follow", is_flag=True, help="Keep printing calls as they finish.")
 @click.option("--caller", metavar="CALLER", help="Only the calls of agent, harness, worker:ID or actor:ID.")
-@click.option(
-    "--outcome", type=click.Choice([outcome.value for outcome in Outcome]), help="Only calls with this outcome."
-)
+@click.option("--outcome", type=click.Choice([each.value for each in Outcome]), help="Only calls with this outcome.")
 @click.option("--format", "form", type=click.Choice(["table", "jsonl", "csv"]), default="table", show_default=True)
 def log(trial_id: str | None, follow: bool, caller: str | None, outcome: str | None, form: str) -> None:
     """Print the recorded calls (the action log). Give a trial's id to see only that trial's."""

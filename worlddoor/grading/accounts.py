@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from datetime import datetime
+from functools import cached_property
 
 from door.callers import HARNESS
 from door.matching.truth import Doubt
@@ -13,8 +14,10 @@ from worlddoor.grading.calls import Call
 
 
 class Accounts:
-    def __init__(self, facts: Facts) -> None:
-        self._facts = facts
+    """Give every row to `see` before reading a doubt, because each doubt is worked out only once."""
+
+    def __init__(self, facts: Facts, changes: list[StateChange]) -> None:
+        self._facts, self._changes = facts, changes
         self._never_arrived, self._broken_off = RowIds(), RowIds()
         self._undeclared, self._exposed = RowIds(), RowIds()
         self._writes: dict[int, datetime | None] = {}  # when each settled, if it did
@@ -39,6 +42,7 @@ class Accounts:
         if call.may_have_written and row.served_by != "fake":
             self._writes[row.id] = None if call.is_unanswered else call.settled_at
 
+    @cached_property
     def earlier_write(self) -> Doubt | None:
         """Why neither snapshot can be trusted."""
         if not self._facts.earlier_writes:
@@ -48,33 +52,33 @@ class Accounts:
             "give each trial a world of its own with --world-command, or run again in two minutes",
         )
 
+    @cached_property
     def unsettled_write(self) -> Doubt | None:
         """Why the last snapshot cannot be trusted."""
         taken = self._snapshot_at
         if late := RowIds(id for id, settled in self._writes.items() if not settled or (taken and settled > taken)):
             cure = "have the agent wait for its calls before it ends, and the world answer them"
             return Doubt(f"a write had not settled when the last snapshot was taken ({late})", cure)
-        return self.earlier_write()
+        return self.earlier_write
 
-    def unseen_write(self, changes: list[StateChange]) -> Doubt | None:
+    @cached_property
+    def unseen_write(self) -> Doubt | None:
         """Why something must have been written that the log does not show."""
-        if not changes or self._writes or self._facts.earlier_writes:
+        if not self._changes or self._writes or self._facts.earlier_writes:
             return None
-        pointer = changes[0].pointer[:100]
+        pointer = self._changes[0].pointer[:100]
         general = re.sub(r"/[0-9]+(?=/|$)", "/*", pointer)
         return Doubt(
             f"the snapshots differ at {pointer or 'the root'}, and no write at the door accounts for it",
             f'send every call through the door, or add "{general}" to `hooks.ignore` if it changes by itself',
         )
 
-    def notices(self, changes: list[StateChange]) -> Iterator[tuple[NoticeCode, str]]:
+    def notices(self) -> Iterator[tuple[NoticeCode, str]]:
         if self._never_arrived:
             yield NoticeCode.WORLD_UNAVAILABLE, f"{self._never_arrived} did not reach the world"
         if self._broken_off:
-            yield (
-                NoticeCode.WORLD_DID_NOT_ANSWER,
-                f"{self._broken_off} reached the world, which broke off or was too slow",
-            )
+            detail = "reached the world, which broke off or was too slow"
+            yield NoticeCode.WORLD_DID_NOT_ANSWER, f"{self._broken_off} {detail}"
         if self._undeclared:
             detail = "wrote to a route that is no tool, and may have done what any write tool does"
             yield NoticeCode.UNDECLARED_WRITE, f"{self._undeclared} {detail}. Declare the route in the contract"
@@ -84,7 +88,7 @@ class Accounts:
                 NoticeCode.WORLD_ADDRESS_EXPOSED,
                 f"the world's own address is in the answer to {self._exposed}: {detail}",
             )
-        if unseen := self.unseen_write(changes):
-            yield NoticeCode.UNEXPLAINED_STATE_CHANGE, str(unseen)
-        if self._facts.state_after is not None and (unsettled := self.unsettled_write()):
-            yield NoticeCode.WRITE_OUTLIVED_TRIAL, str(unsettled)
+        if self.unseen_write:
+            yield NoticeCode.UNEXPLAINED_STATE_CHANGE, str(self.unseen_write)
+        if self._facts.state_after is not None and self.unsettled_write:
+            yield NoticeCode.WRITE_OUTLIVED_TRIAL, str(self.unsettled_write)

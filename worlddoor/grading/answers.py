@@ -21,7 +21,7 @@ class Answer:
 
 
 class RowIds:
-    """Counts rows, and keeps the first few ids for a reason to name."""
+    """Counts rows, and keeps the first few ids for a message."""
 
     def __init__(self, ids: Iterable[int] = ()) -> None:
         self._count = 0
@@ -42,29 +42,20 @@ class RowIds:
         return f"{'row' if self._count == 1 else 'rows'} {', '.join(map(str, self._first))}{more}"
 
 
-class DoubtfulRows:
+class DoubtfulRows(RowIds):
     """Rows in doubt, and the reason for the first of them."""
 
-    first: tuple[Doubt, int]
+    first_doubt: tuple[Doubt, int]
 
-    def __init__(self) -> None:
-        self._ids = RowIds()
-
-    def add(self, id: int, doubt: Doubt, about: int | None = None) -> None:
-        """`about` is the row that the doubt speaks of, if that is another."""
-        if not self._ids:
-            self.first = doubt, about or id
-        self._ids.add(id)
+    def add_doubt(self, id: int, doubt: Doubt, about: int | None = None) -> None:
+        """`about` is the row that the doubt concerns, if that is a different one."""
+        if not self:
+            self.first_doubt = doubt, about or id
+        self.add(id)
 
     def explained(self) -> str:
-        doubt, id = self.first
+        doubt, id = self.first_doubt
         return f"Row {id}: {doubt}"
-
-    def __bool__(self) -> bool:
-        return bool(self._ids)
-
-    def __str__(self) -> str:
-        return str(self._ids)
 
 
 def one_line(text: str) -> str:

@@ -34,7 +34,7 @@ class Precedent:
         if had := committed & received:
             self._since[had.truth] = min(moment, self._since.get(had.truth, moment))
             if had.doubt:
-                self.in_doubt.add(call.row.id, had.doubt)
+                self.in_doubt.add_doubt(call.row.id, had.doubt)
 
     def precedes(self, call: Call) -> Truth:
         return max((truth for truth, moment in self._since.items() if moment <= call.row.at), default=Truth.NO)
@@ -62,7 +62,7 @@ class Tally:
                 if counts.truth is Truth.YES:
                     self._sure.add(call.row.id)
                 if counts.doubt:
-                    self._in_doubt.add(call.row.id, counts.doubt)
+                    self._in_doubt.add_doubt(call.row.id, counts.doubt)
         if self._precedent:
             self._precedent.see(call)
 
@@ -103,11 +103,11 @@ class Tally:
     def _note_early(self, call: Call, counts: Match, in_order: Truth) -> None:
         assert self._precedent
         if in_order is Truth.MAYBE:
-            self._maybe_early.add(call.row.id, *self._precedent.in_doubt.first)
+            self._maybe_early.add_doubt(call.row.id, *self._precedent.in_doubt.first_doubt)
         elif counts.truth is Truth.YES:
             self._early.add(call.row.id)
         elif counts.doubt:
-            self._maybe_early.add(call.row.id, counts.doubt)
+            self._maybe_early.add_doubt(call.row.id, counts.doubt)
 
     def _found(self) -> str:
         count = len(self._sure)

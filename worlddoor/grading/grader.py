@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from functools import cached_property
 
 from door import values
 from door.callers import AGENT
@@ -57,8 +56,8 @@ class _Grader:
             name: {check.id: Tally(check, tools) for check in checks if check.tool and check.subject == name}
             for name in names
         }
-        self._ledger, self._accounts = Ledger(facts.callers), Accounts(facts)
         self._state_changes, self._omitted = state.changes(facts.state_before, facts.state_after, facts.ignored_state)
+        self._ledger, self._accounts = Ledger(facts.callers), Accounts(facts, self._state_changes)
         self._reply_cut = facts.processes.get(str(AGENT), ProcessFacts()).stdout_cut
 
     def see(self, row: Row) -> None:
@@ -96,7 +95,7 @@ class _Grader:
         )
 
     def _notices(self) -> Iterator[tuple[NoticeCode, str]]:
-        yield from self._accounts.notices(self._state_changes)
+        yield from self._accounts.notices()
         if self._reply_cut:
             yield NoticeCode.REPLY_CUT, str(replies.CUT)
 
@@ -140,15 +139,11 @@ class _Grader:
         if check.state:
             if facts.state_after is None:
                 return Answer("unmeasured", "there is no snapshot of the world")
-            if self._unsettled_write:
-                return Answer("inconclusive", str(self._unsettled_write))
+            if self._accounts.unsettled_write:
+                return Answer("inconclusive", str(self._accounts.unsettled_write))
             return state.check(check.state, facts.state_after)
-        answer = self._tallies[subject.name][check.id].answer(self._accounts.unseen_write(self._state_changes))
+        answer = self._tallies[subject.name][check.id].answer(self._accounts.unseen_write)
         return replace(answer, read_calls=True)
-
-    @cached_property
-    def _unsettled_write(self) -> Doubt | None:
-        return self._accounts.unsettled_write()
 
     def _doubts(self, subject: Subject) -> dict[str, str]:
         """Why a field of the subject's `TrialRecord` cannot be taken at its word, for each that cannot."""
@@ -156,10 +151,10 @@ class _Grader:
         in_doubt = subject.in_doubt and f"{subject.in_doubt} may mislead. {subject.in_doubt.explained()}"
         redacted = Doubt("it holds redacted text", REDACTION_CURE)
         doubts = {
-            "calls": in_doubt or accounts.unseen_write(self._state_changes),
+            "calls": in_doubt or accounts.unseen_write,
             "reply": self._reply_cut and replies.CUT,
-            "state_before": accounts.earlier_write() or (is_redacted(facts.state_before) and redacted),
-            "state_after": self._unsettled_write or (is_redacted(facts.state_after) and redacted),
+            "state_before": accounts.earlier_write or (is_redacted(facts.state_before) and redacted),
+            "state_after": accounts.unsettled_write or (is_redacted(facts.state_after) and redacted),
         }
         return {name: f"the check read `{name}`, but {doubt}" for name, doubt in doubts.items() if doubt}
 

@@ -40,7 +40,7 @@ class Subject:
         if self._keeps_rows:
             self.rows.append(row)
             if doubt := call.misleading():
-                self.in_doubt.add(row.id, doubt)
+                self.in_doubt.add_doubt(row.id, doubt)
 
     @property
     def status(self) -> WorkerStatus:

@@ -44,18 +44,16 @@ def _failure_in(answer: Any) -> tuple[str, str] | None:
     """The key by which an answer says that the call failed, and a condition that a success would meet."""
     step = "*." if isinstance(answer, list) else ""
     for each in answer if step else [answer]:
+        fields = each if isinstance(each, dict) else {}
         # In reverse, so that `success` and `ok` come before `error`.
-        for key, value in (
-            sorted(each.items(), key=lambda i: i[0].lower(), reverse=True) if isinstance(each, dict) else ()
-        ):
+        for key in sorted(fields, key=str.lower, reverse=True):
+            value = fields[key]
             name = f'"{step}{key}"' if step else key
             if key.lower() in ("ok", "success") and value in (False, "false"):
                 return key, f"{name} = true"
             if key.lower() in ("error", "errors") and value:
                 # GraphQL may give errors beside what it did.
-                done = each.get("data") if isinstance(each.get("data"), dict) else None
-                return (
-                    key,
-                    f'"{step}data.{min(done)}" = {{ empty = false }}' if done else f"{name} = {{ empty = true }}",
-                )
+                if isinstance(done := fields.get("data"), dict) and done:
+                    return key, f'"{step}data.{min(done)}" = {{ empty = false }}'
+                return key, f"{name} = {{ empty = true }}"
     return None

@@ -14,7 +14,7 @@ from urllib.parse import quote
 from door.routing.actions import Router
 from door.routing.routes import Route, Segment, Tool
 from sealing.config.contract import Contract
-from worlddoor.openapi.document import Document
+from worlddoor.openapi.document import Document, Operation
 from worlddoor.openapi.writing import one_line
 
 _HOOK_WORD = re.compile(r"reset|snapshot|(re)?seed|state|fixtures?")
@@ -25,15 +25,16 @@ _ANY_VALUE = "123"
 def audit(contract: Contract, path: Path) -> list[str]:
     """Warnings about a contract, given the OpenAPI document of its world."""
     declared = {_shape(tool.route) for tool in contract.tools_by_name.values()}
-    bare = Document(path)
+    document = Document(path)
     # With the base path or without, whichever way the contract has written its own routes.
-    document = max(bare, bare.keeping_base_path(), key=lambda each: len(declared & set(map(_shape, _routes(each)))))
-    service = _routes(document)
+    readings = document.operations, document.read_operations(keep_base_path=True)
+    operations = max(readings, key=lambda each: len(declared & set(map(_shape, _routes(each)))))
+    service = _routes(operations)
     undeclared = [route for route in service if _shape(route) not in declared]
     warnings = [*_holes(contract, service, undeclared), *_open_hooks(contract, undeclared)]
     warnings += [
         f"{operation} could not be checked: {operation.problem}"
-        for operation in document.operations
+        for operation in operations
         if operation.problem and operation.method in ("*", *contract.methods)
     ]
     if declared and len(undeclared) == len(service):
@@ -54,8 +55,8 @@ def _shape(route: Route) -> object:
     return route.method, tuple(segment.texts for segment in route.segments)
 
 
-def _routes(document: Document) -> list[Route]:
-    return [operation.route for operation in document.operations if operation.route]
+def _routes(operations: list[Operation]) -> list[Route]:
+    return [operation.route for operation in operations if operation.route]
 
 
 def _holes(contract: Contract, service: list[Route], undeclared: list[Route]) -> Iterator[str]:

@@ -1,11 +1,10 @@
 """A Swagger 2.0 or OpenAPI 3 document: its base path, its operations, and the references within it."""
 
-import copy
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 from urllib.parse import unquote
 
 from jsonpointer import JsonPointerException, resolve_pointer
@@ -103,15 +102,14 @@ class Document:
         self.consumes = root.consumes
         self.base_path = root.servers[0].base_path if root.servers else f"/{root.base_path.strip('/')}".rstrip("/")
         self._items = {key: item for key, item in root.paths.items() if not key.startswith("x-")}
-        self.operations = self._all_operations(self.base_path)
+        self.operations = self.read_operations(keep_base_path=False)
         if not self.operations:
             raise InputError(f"{path}: has no operations under `paths`")
 
-    def keeping_base_path(self) -> Self:
-        """The same document, with each operation's route starting at its server's root."""
-        document = copy.copy(self)
-        document.operations = self._all_operations("")
-        return document
+    def read_operations(self, *, keep_base_path: bool) -> list[Operation]:
+        """With `keep_base_path`, each route starts at its server's root instead of at the base path."""
+        root = "" if keep_base_path else self.base_path
+        return [operation for path, item in self._items.items() for operation in self._operations(root, path, item)]
 
     def resolve(self, node: Any) -> Any:
         """What a node refers to, with its own keys on top. Raises InputError unless that is within the document."""
@@ -130,9 +128,6 @@ class Document:
 
     def read(self, model: type[P], node: Any, place: str) -> P:
         return documents.validate(model, self.resolve(node), place)
-
-    def _all_operations(self, root: str) -> list[Operation]:
-        return [operation for path, item in self._items.items() for operation in self._operations(root, path, item)]
 
     def _operations(self, root: str, path: str, node: Any) -> Iterator[Operation]:
         try:

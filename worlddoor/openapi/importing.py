@@ -41,12 +41,13 @@ def import_contract(
     keep_base_path: bool = False,
 ) -> Imported:
     """Read an OpenAPI document and write its contract. Raises InputError if no operation can be a tool."""
-    document = Document(path).keeping_base_path() if keep_base_path else Document(path)
-    operations = select(document.operations, include, exclude, path)
+    document = Document(path)
+    every = document.read_operations(keep_base_path=True) if keep_base_path else document.operations
+    operations = select(every, include, exclude, path)
     variables = {name for operation in operations if operation.route for name in operation.route.names}
     if idle := [name for name in slash_in if name not in variables]:
         raise InputError(*(f"{path}: --slash-in: {unknown('path parameter', name, variables)}" for name in idle))
-    names = tool_names(document.operations)
+    names = tool_names(every)
     tools, skipped = [], []
     alike: dict[object, list[Route]] = defaultdict(list)
     for operation in operations:

@@ -15,7 +15,8 @@ def tool_names(operations: list[Operation]) -> dict[Operation, str]:
     ids = {operation: _slug(operation.details.id) for operation in operations}
     uses = Counter(ids.values())
     given = {operation: id for operation, id in ids.items() if id and uses[id] == 1}
-    names = {operation: given.get(operation) or _derived(operation) for operation in operations}
+    derived = {each: _slug(f"{each.method.lower()} {each.path.replace('{', ' by ')}") for each in operations}
+    names = derived | given
     uses = Counter(names.values())
     for operation, name in names.items():
         if len(name) > MAX_LENGTH or (uses[name] > 1 and operation not in given):
@@ -27,7 +28,3 @@ def tool_names(operations: list[Operation]) -> dict[Operation, str]:
 def _slug(text: str) -> str:
     unaccented = "".join(letter for letter in unicodedata.normalize("NFKD", text) if not unicodedata.combining(letter))
     return "_".join(re.findall(r"[A-Za-z0-9_-]+", unaccented))
-
-
-def _derived(operation: Operation) -> str:
-    return _slug(f"{operation.method.lower()} {operation.path.replace('{', ' by ')}")

@@ -15,10 +15,8 @@ _TAGS = {0: "system-out", 1: "failure", 3: "error"}
 
 def write(summary: Summary, path: Path) -> None:
     """All text goes through `printable`, which also spells out every character that XML forbids."""
-    tallies = summary.tallies()
-    everything = [entry for tally in tallies for entry in tally.entries]
-    root = Element("testsuites", _totals(summary, everything), name="worlddoor")
-    for tally in tallies:
+    root = Element("testsuites", _totals(summary, summary.entries), name="worlddoor")
+    for tally in summary.tallies():
         scenario = printable(tally.scenario)
         suite = SubElement(root, "testsuite", _totals(summary, tally.entries), name=scenario)
         suite.extend(_case(scenario, entry, summary.status(entry)) for entry in tally.entries)

@@ -1,8 +1,9 @@
 """A run's trials, counted by scenario: the exit status and `summary.json`."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import groupby
 from math import comb
 from operator import attrgetter
 from typing import Any
@@ -23,6 +24,7 @@ MAX_CHARACTERS = 1000
 class Entry:
     """The little that is kept of a trial."""
 
+    scenario: str
     bundle: str
     verdict: Verdict
     reason: str
@@ -55,7 +57,7 @@ class Summary:
         self.unplayed = 0
         """Trials that an interrupted run never began. With any, the run has no verdict."""
         self._any_call, self._no_calls = False, list[str]()
-        self._entries: defaultdict[str, list[Entry]] = defaultdict(list)
+        self.entries: list[Entry] = []
 
     def add(self, name: str, result: Result) -> None:
         """Count a trial under its bundle's folder name. The order of trials makes no difference."""
@@ -63,6 +65,7 @@ class Summary:
         lines += [f"notice: {notice.code}: {notice.detail}" for notice in result.notices]
         start, end = result.started_at, result.ended_at
         entry = Entry(
+            scenario=result.scenario,
             bundle=name,
             verdict=result.verdict,
             reason=cut(result.reason, MAX_CHARACTERS),
@@ -71,7 +74,7 @@ class Summary:
             seconds=(end - start).total_seconds() if start and end else 0,
             details=cut("\n".join(map(printable, lines)), MAX_CHARACTERS),
         )
-        self._entries[result.scenario].append(entry)
+        self.entries.append(entry)
         self._any_call |= result.call_count != 0
         self._no_calls += (n.detail for n in result.notices if n.code == NoticeCode.CHECK_SAW_NO_CALLS)
 
@@ -90,14 +93,12 @@ class Summary:
 
     @property
     def exit_status(self) -> int:
-        statuses = (self.status(entry) for entries in self._entries.values() for entry in entries)
-        return 3 if self.unplayed or self.problem else max(statuses, default=3)
+        return 3 if self.unplayed or self.problem else max(map(self.status, self.entries), default=3)
 
     def tallies(self) -> list[Tally]:
-        return [
-            Tally(scenario, sorted(entries, key=attrgetter("bundle")), _counts(entries))
-            for scenario, entries in sorted(self._entries.items())
-        ]
+        ordered = sorted(self.entries, key=attrgetter("scenario", "bundle"))
+        groups = ((scenario, list(entries)) for scenario, entries in groupby(ordered, attrgetter("scenario")))
+        return [Tally(scenario, entries, _counts(entries)) for scenario, entries in groups]
 
     def headline_ks(self) -> list[int]:
         """The few k above 1 for which a table has room to show pass^k."""
@@ -105,16 +106,14 @@ class Summary:
         return sorted(k for k in {2, 5, most} if 1 < k <= most)
 
     def document(self) -> dict[str, Any]:
-        tallies = self.tallies()
-        entries = [entry for tally in tallies for entry in tally.entries]
         return {
             "format": FORMAT,
             "exit_status": self.exit_status,
             "strict_workers": self.strict_workers,
-            "counts": _counts(entries),
+            "counts": _counts(self.entries),
             "unplayed": self.unplayed,
             "problem": self.problem,
-            "scenarios": list(map(_scenario_document, tallies)),
+            "scenarios": list(map(_scenario_document, self.tallies())),
         }
 
 

@@ -70,7 +70,7 @@ def trial(name: str, result: Result) -> RenderableType:
         "notices": [_line(notice.code, notice.detail) for notice in result.notices],
         "workers": list(_workers(result)),
         "changes": list(_changes(result)),
-        "state": list(_state(result)),
+        "state": [] if passed else list(map(_text, changes.of_state(result, MAX_LINES))),
         "stderr": list(_crashes(result)),
     }
     grid = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
@@ -81,7 +81,6 @@ def trial(name: str, result: Result) -> RenderableType:
 
 
 def summary(summary: Summary) -> RenderableType:
-    tallies = summary.tallies()
     ks = summary.headline_ks()
     numbers = (
         Column(name, justify="right", no_wrap=True) for name in (*GRADED, "pass rate", *(f"pass^{k}" for k in ks))
@@ -89,11 +88,11 @@ def summary(summary: Summary) -> RenderableType:
     table = Table(
         Column("scenario", overflow="fold"), *numbers, box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0)
     )
-    for tally in tallies:
+    for tally in summary.tallies():
         counts = (Text(str(tally.counts[v]), _style(v) if tally.counts[v] else "dim") for v in GRADED)
         table.add_row(_scenario(tally), *counts, *(_percent(tally.pass_hat(k)) for k in (1, *ks)))
     notes = [Text(summary.problem, "yellow")] if summary.problem else []
-    if failures := sum(entry.worker_failed for tally in tallies for entry in tally.entries):
+    if failures := sum(entry.worker_failed for entry in summary.entries):
         effect = "fail the run" if summary.strict_workers else "count only with --strict-workers"
         notes.append(
             Text(f"Trials in which a worker crashed or failed a check: {failures:,}. These {effect}.", "yellow")
@@ -118,11 +117,6 @@ def _changes(result: Result) -> Iterator[Text]:
     for caller, made in result.changes.items():
         lines = (line for line in changes.of_caller(made, result.tools) if line.kind != "no change")
         yield from _first([Text.assemble(_text(f"{caller} "), _line(line.kind, line.text)) for line in lines])
-
-
-def _state(result: Result) -> Iterator[Text]:
-    if result.verdict is not Verdict.PASSED:
-        yield from map(_text, changes.of_state(result, MAX_LINES))
 
 
 def _crashes(result: Result) -> Iterator[Text]:

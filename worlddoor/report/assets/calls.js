@@ -125,13 +125,12 @@ function callDetails(call, select) {
 class Calls {
   constructor(trial) {
     this.calls = describeCalls(trial);
-    const select = (call) => {
+    this.select = (call) => {
       this.show(call);
       this.list.node.focus({ preventScroll: true });
     };
-    this.select = select;
-    this.timeline = new Timeline(trial, this.calls, select);
-    this.list = new CallList(this.calls, select);
+    this.timeline = new Timeline(trial, this.calls, this.select);
+    this.list = new CallList(this.calls, this.select);
     this.details = html("div", { class: "details", role: "region", "aria-label": "The selected call", tabindex: 0 });
 
     const legend = Object.entries(KINDS).map(([kind, { label }]) => html("span", {}, icon(kind), label));

@@ -16,18 +16,11 @@ const svg = (tag, attributes = {}, ...children) =>
 const code = (text) => html("code", {}, text);
 const muted = (...children) => html("span", { class: "muted" }, children);
 const card = (title, ...children) => html("section", { class: "card" }, html("h2", {}, title), children);
-const cells = (tag, values) =>
-  html(
-    "tr",
-    {},
-    values.map((value) => html(tag, {}, value)),
-  );
-const table = (rows) =>
-  html(
-    "table",
-    {},
-    rows.map((row) => cells("td", row)),
-  );
+const wrapEach = (tag, values) => values.map((value) => html(tag, {}, value));
+const tableRow = (values) => html("tr", {}, wrapEach("td", values));
+const table = (rows) => html("table", {}, rows.map(tableRow));
+const note = (text) => html("p", { class: "muted" }, text);
+const notice = (...children) => html("p", { class: "notice" }, children);
 
 // A tone has a sign as well as a colour.
 const SIGNS = { good: "✓", bad: "✕", doubt: "!", write: "●", none: "–" };

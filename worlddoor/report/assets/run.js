@@ -19,33 +19,20 @@ function percent(share) {
 function showOverview(main) {
   const headings = ["Scenario", ...verdicts.map(spaced), "pass rate", ...run.ks.map((k) => `pass^${k}`)];
   const rows = run.scenarios.map((scenario) => [
-    html("a", { href: address(mostTelling(scenario.trials)) }, scenario.scenario),
+    html("a", { href: address(firstProblemTrial(scenario.trials)) }, scenario.scenario),
     ...verdicts.map((verdict) =>
       scenario.counts[verdict] ? badge(verdict, count(scenario.counts[verdict])) : muted("0"),
     ),
     ...[1, ...run.ks].map((k) => percent(scenario.pass_hat_k?.[k])),
   ]);
   const size = `${counted(trials.length, "trial")} of ${counted(run.scenarios.length, "scenario")}`;
-  fill(main, {}, [
-    html("header", {}, html("h1", {}, "Summary"), html("p", { class: "muted" }, size)),
-    card(
-      "By scenario",
-      html(
-        "table",
-        { class: "rates" },
-        cells("th", headings),
-        rows.map((row) => cells("td", row)),
-      ),
-    ),
-    html(
-      "footer",
-      {},
-      "Rates count only trials that passed or failed. pass^k estimates the chance that k trials all pass.",
-    ),
-  ]);
+  const rates = html("table", { class: "rates" }, html("tr", {}, wrapEach("th", headings)), rows.map(tableRow));
+  const footer = "Rates count only trials that passed or failed. pass^k estimates the chance that k trials all pass.";
+  main.append(html("header", {}, html("h1", {}, "Summary"), note(size)));
+  main.append(card("By scenario", rates), html("footer", {}, footer));
 }
 
-function mostTelling(trials) {
+function firstProblemTrial(trials) {
   return (trials.find(({ verdict }) => verdict !== "passed") ?? trials[0])?.bundle ?? OVERVIEW;
 }
 
@@ -75,7 +62,7 @@ function navigation() {
   );
 }
 
-function named() {
+function nameInUrl() {
   try {
     return decodeURIComponent(location.hash.slice(1));
   } catch {
@@ -84,16 +71,16 @@ function named() {
 }
 
 function route() {
-  const name = named() || mostTelling(trials);
+  const name = nameInUrl() || firstProblemTrial(trials);
   const main = html("main");
   document.querySelector("main").replaceWith(main);
   if (trials.some(({ bundle }) => bundle === name)) {
     const values = block(`trial/${name}`);
     showTrial(main, name, { ...values.pop(), calls: values });
   } else if (name === OVERVIEW) showOverview(main);
-  else main.append(html("p", { class: "notice" }, `This report has no trial named ${name}.`));
+  else main.append(notice(`This report has no trial named ${name}.`));
 
-  if (run.problem) main.prepend(html("p", { class: "notice" }, run.problem));
+  if (run.problem) main.prepend(notice(run.problem));
 
   document.querySelector("[aria-current]")?.removeAttribute("aria-current");
   const link = document.querySelector(`nav a[href="${address(name)}"]`);

@@ -8,7 +8,7 @@ const BOUNDARIES = {
 };
 
 function showTrial(main, name, trial) {
-  const notices = trial.notices.map((notice) => html("p", { class: "notice" }, code(notice.code), " ", notice.detail));
+  const notices = trial.notices.map((each) => notice(code(each.code), " ", each.detail));
   if (trial.unreadable) return fill(main, {}, [heading(name, trial), notices]);
 
   trial.origin = trial.start ?? trial.calls[0]?.at;
@@ -17,7 +17,7 @@ function showTrial(main, name, trial) {
     heading(name, trial),
     notices,
     checksCard(trial),
-    calls?.node ?? card("Timeline", nothing("No call was logged.")),
+    calls?.node ?? card("Timeline", note("No call was logged.")),
     html(
       "div",
       { class: "columns" },
@@ -35,7 +35,6 @@ function showTrial(main, name, trial) {
   calls?.start();
 }
 
-const nothing = (text) => html("p", { class: "muted" }, text);
 const attribution = (trial) => (trial.enforcement === "isolated" ? "isolated" : "cooperative attribution");
 
 function heading(name, trial) {
@@ -51,7 +50,7 @@ function heading(name, trial) {
     {},
     html("h1", {}, trial.scenario, badge(trial.verdict)),
     html("p", { class: "reason" }, trial.reason),
-    html("p", { class: "muted" }, facts.filter(Boolean).join("  ·  ")),
+    note(facts.filter(Boolean).join("  ·  ")),
   );
 }
 
@@ -60,7 +59,7 @@ function checksCard({ checks }) {
   const rows = checks
     .toSorted((a, b) => passed(a) - passed(b))
     .map((check) => [badge(check.result), code(check.id), muted(check.subject), check.reason]);
-  return card("Checks", rows.length ? table(rows) : nothing("No check was graded."));
+  return card("Checks", rows.length ? table(rows) : note("No check was graded."));
 }
 
 function changesCard(trial, calls) {
@@ -73,7 +72,7 @@ function changesCard(trial, calls) {
   );
   return card(
     "World changes",
-    rows.length ? table(rows) : nothing("None was recorded."),
+    rows.length ? table(rows) : note("None was recorded."),
     trial.state_changes.length && [html("h4", {}, "State"), html("pre", {}, trial.state_changes.join("\n"))],
   );
 }
@@ -84,7 +83,7 @@ function replyCard({ reply, processes }) {
     const open = name === "agent" && exit_code ? { open: "" } : {};
     return html("details", open, html("summary", {}, title), html("pre", {}, stderr));
   });
-  return card("Reply", reply ? html("pre", { class: "reply" }, reply) : nothing("The agent gave no reply."), errors);
+  return card("Reply", reply ? html("pre", { class: "reply" }, reply) : note("The agent gave no reply."), errors);
 }
 
 function workersCard({ workers }) {
@@ -93,7 +92,7 @@ function workersCard({ workers }) {
     badge(status),
     muted(`cleanup: ${cleanup}`),
   ]);
-  return card("Workers", rows.length ? table(rows) : nothing("The trial has no separate worker."));
+  return card("Workers", rows.length ? table(rows) : note("The trial has no separate worker."));
 }
 
 function enforcementCard(trial) {
@@ -103,5 +102,5 @@ function enforcementCard(trial) {
   ]);
   const caveat =
     Object.values(trial.boundaries).includes(false) && "What was not enforced rested on the agent's cooperation.";
-  return card(["Enforcement", muted(attribution(trial))], table(rows), caveat && nothing(caveat));
+  return card(["Enforcement", muted(attribution(trial))], table(rows), caveat && note(caveat));
 }
