@@ -1,4 +1,4 @@
-"""Lets workers that share one httpx client each call on their own channel. This is cooperative attribution."""
+"""Lets workers that share one httpx client each use their own base URL (channel). Workers are trusted to use it."""
 
 import os
 import re
@@ -67,7 +67,7 @@ def acting_as(worker_id: str, *, address_env: str | None = None) -> Iterator[Non
         yield
     finally:
         _worker.reset(token)
-    # A call that slipped past has gone with the agent's rights, or around the door, and nothing else would say so.
+    # A call that was not rerouted used the agent's permissions or bypassed the door, and nothing else reports that.
     if not worker.has_called:
         warnings.warn(
             f'acting_as("{worker_id}") moved no request to its channel. It moves only httpx requests, of this thread '
@@ -78,7 +78,7 @@ def acting_as(worker_id: str, *, address_env: str | None = None) -> Iterator[Non
 
 
 def attach(client: C) -> C:
-    """Let an httpx client's `base_url` stand for the agent's address, in whichever trial the client is used."""
+    """Send this httpx client's requests for its `base_url` to the agent's address in the current trial instead."""
     _wrap_clients()
     if not isinstance(client, tuple(_wrapped)):
         raise InputError(f"attach takes an httpx Client or AsyncClient, not {type(client).__name__}")
@@ -97,7 +97,7 @@ def _address_of(worker_id: str, variable: str) -> str:
 
 
 def _wrap_clients() -> None:
-    """Every client, and not only those handed in, since one that was forgotten would call with the agent's rights."""
+    """Patch every client, and not only attached ones: a forgotten one would call with the agent's permissions."""
     with _wrapping:
         for library in filter(None, map(sys.modules.get, _LIBRARIES)):
             if library.Client not in _wrapped:
@@ -110,37 +110,37 @@ def _wrap(plain: Any, asynchronous: Any) -> None:
     send, send_async = plain.send, asynchronous.send
 
     @wraps(send)
-    def steered(client: Any, request: Any, **options: Any) -> Any:
-        return send(client, _steer(client, request), **options)
+    def rerouted(client: Any, request: Any, **options: Any) -> Any:
+        return send(client, _reroute(client, request), **options)
 
     @wraps(send_async)
-    async def steered_async(client: Any, request: Any, **options: Any) -> Any:
-        return await send_async(client, _steer(client, request), **options)
+    async def rerouted_async(client: Any, request: Any, **options: Any) -> Any:
+        return await send_async(client, _reroute(client, request), **options)
 
-    plain.send, asynchronous.send = steered, steered_async
+    plain.send, asynchronous.send = rerouted, rerouted_async
 
 
-def _steer(client: Any, request: httpx.Request) -> httpx.Request:
+def _reroute(client: Any, request: httpx.Request) -> httpx.Request:
     worker, known, attached = _worker.get(), channels.get(), client in _attached
     if not (worker or attached):
         return request
     agent = known.agent if known else os.environ.get(_AGENT_ENV, "")
     address = worker.address if worker else agent
     bases = [agent, str(client.base_url)] if attached else [agent]
-    rest = next((rest for base in bases if (rest := _below(base, request)) is not None), None)
-    if worker and (rest is not None or _below(address, request) is not None):
+    rest = next((rest for base in bases if (rest := _url_after(base, request)) is not None), None)
+    if worker and (rest is not None or _url_after(address, request) is not None):
         worker.has_called = True
-    return request if rest is None or not address else _moved(request, address.rstrip("/") + rest)
+    return request if rest is None or not address else _with_url(request, address.rstrip("/") + rest)
 
 
-def _below(base: str, request: httpx.Request) -> str | None:
+def _url_after(base: str, request: httpx.Request) -> str | None:
     """What follows `base` in the request's URL. None if it is elsewhere, or names a channel of its own."""
     base = str(httpx.URL(base)).rstrip("/")
     found = re.fullmatch(re.escape(base) + r"([/?#].*|)", str(request.url))
     return found[1] if base and found and not _CHANNEL.match(found[1]) else None
 
 
-def _moved(request: httpx.Request, url: str) -> httpx.Request:
+def _with_url(request: httpx.Request, url: str) -> httpx.Request:
     """A copy, so that the same request can be sent again as someone else. `copy.copy` would drop its body."""
     moved = object.__new__(type(request))
     vars(moved).update(vars(request), url=type(request.url)(url), headers=request.headers.copy())

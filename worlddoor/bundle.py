@@ -1,4 +1,4 @@
-"""A bundle: the folder that one trial leaves, and all that grading, reporting and verifying read."""
+"""A bundle is the folder in which one trial is saved. Grading, reporting and verifying read nothing else."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -18,14 +18,14 @@ from sealing.formats.results import Result
 
 ACTIONS, EVIDENCE, RESULT, SCENARIO, CHECKS = "actions.jsonl", "evidence.json", "result.json", "scenario.json", "checks"
 MAX_BYTES = 128 * 1024 * 1024
-"""Of one file that is read whole, and of one row."""
+"""The largest file that is read whole, and the largest row."""
 
 M = TypeVar("M", bound=BaseModel)
 
 
 @dataclass(frozen=True)
 class Bundle:
-    """Whatever cannot be read raises EvidenceError."""
+    """Reads and writes a bundle's files. A file that cannot be read raises EvidenceError."""
 
     folder: Path
 
@@ -80,7 +80,7 @@ class Bundle:
         return sha256(source)
 
     def _open(self, name: str) -> BinaryIO:
-        """Only a plain file: a pipe in a stranger's bundle would be waited on for ever."""
+        """Open only a regular file: a named pipe in someone else's bundle would block for ever."""
         if (path := self.folder / name).exists() and not path.is_file():
             raise EvidenceError(f"{name} is not a plain file")
         return path.open("rb")
@@ -97,11 +97,11 @@ class Bundle:
 
 
 def find(folder: Path) -> list[Bundle]:
-    """The bundle that a folder is, or the bundles of the run that it holds."""
+    """The folder itself if it is a bundle, and otherwise the bundles directly inside it."""
     for folders in ([folder], sorted(folder.glob("*/"))):
         if found := [f for f in folders if any((f / name).exists() for name in (ACTIONS, EVIDENCE, RESULT))]:
             return list(map(Bundle, found))
-    raise InputError(f"{folder}: is no bundle, and holds none. A bundle is a folder with a {RESULT}.")
+    raise InputError(f"{folder}: is not a bundle, and contains none. A bundle is a folder with a {RESULT}.")
 
 
 def _object(data: bytes, place: str) -> dict[str, Any]:

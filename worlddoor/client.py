@@ -90,7 +90,7 @@ class Client:
         return self._record(World, "GET", _path("worlds", name))
 
     def delete_world(self, name: str) -> World:
-        """End its tokens for good, and cancel its trial. Its log is kept."""
+        """Revoke the world's tokens permanently, and cancel its trial. Its log is kept."""
         return self._record(World, "DELETE", _path("worlds", name))
 
     def call_hook(self, world: str, hook: str) -> HookAnswer:
@@ -142,7 +142,7 @@ class Client:
             path = page.next
 
     def post_result(self, trial_id: str, result: Mapping[str, Any]) -> dict[str, Any]:
-        """Once only, after the close. Returns the final evidence."""
+        """Allowed only once, after the trial is closed. Returns the final evidence."""
         return self._call("POST", _path("trials", trial_id, "result"), dict(result))
 
     def evidence(self, trial_id: str) -> dict[str, Any]:
@@ -152,7 +152,7 @@ class Client:
         try:
             return model.model_validate(self._call(method, path, body))
         except ValidationError as error:
-            raise self._stranger() from error
+            raise self._unexpected_response() from error
 
     def _call(self, method: str, path: str, body: Any = None) -> dict[str, Any]:
         try:
@@ -165,9 +165,9 @@ class Client:
         except httpx.HTTPError as error:
             raise UnavailableError(f"no sidecar answers at {self.url}: {error}") from error
         except ValueError as error:
-            raise self._stranger() from error
+            raise self._unexpected_response() from error
         if not isinstance(answer, dict) or not (response.is_success or "title" in answer):
-            raise self._stranger()
+            raise self._unexpected_response()
         if response.is_success:
             return answer
         detail = str(answer.get("detail"))
@@ -175,7 +175,7 @@ class Client:
             raise InputError(*detail.splitlines())
         raise UnavailableError(detail) if response.is_server_error else ControlError(response.status_code, detail)
 
-    def _stranger(self) -> UnavailableError:
+    def _unexpected_response(self) -> UnavailableError:
         return UnavailableError(f"what answers at {self.url} is not a sidecar's control port, or it has failed")
 
 

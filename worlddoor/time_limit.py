@@ -1,4 +1,4 @@
-"""Runs a user's regular expression or Python check in a child process, which can be ended.
+"""Runs a user's regular expression or Python check in a child process, which can be killed if it is too slow.
 
 A thread would not do: it cannot be stopped, and `re` holds up every other thread while it searches. Children are kept
 for the next job, and this module imports little, so that a child starts fast.
@@ -47,10 +47,10 @@ def match_end(pattern: str, text: str) -> int | None:
 
 
 class TimeLimit:
-    """For the jobs of one trial. Once the run is cancelled, they have a few seconds between them."""
+    """Runs one trial's jobs. Once the run is cancelled, the remaining jobs get only a few seconds in total."""
 
     def __init__(self, cancelled: threading.Event | None = None) -> None:
-        self._cancelled, self._last_moment = cancelled or threading.Event(), math.inf
+        self._cancelled, self._cancel_deadline = cancelled or threading.Event(), math.inf
 
     def run(self, job: Callable[..., T], *arguments: Any) -> T:
         """The job and its arguments must be picklable. Raises UnfinishedError."""
@@ -81,8 +81,8 @@ class TimeLimit:
 
     def _check_cancelled(self) -> None:
         if self._cancelled.is_set():
-            self._last_moment = min(self._last_moment, time.monotonic() + _SECONDS_AFTER_CANCEL)
-            if time.monotonic() >= self._last_moment:
+            self._cancel_deadline = min(self._cancel_deadline, time.monotonic() + _SECONDS_AFTER_CANCEL)
+            if time.monotonic() >= self._cancel_deadline:
                 raise UnfinishedError("the run was interrupted before it finished")
 
 
@@ -121,7 +121,7 @@ def _end_idle() -> None:
 
 
 def serve(descriptor: int) -> None:
-    """The child's life: one job after another, each in the folder and environment that the parent has by then."""
+    """The child's main loop. Each job runs in the parent's current folder and environment."""
     pipe = Connection(descriptor)
     with suppress(EOFError, ConnectionError):
         while True:

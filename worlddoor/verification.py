@@ -19,7 +19,7 @@ from worlddoor.grading import RULES, grade
 
 @dataclass(frozen=True)
 class Trust:
-    """What the caller brings. Where it names no seal or manifest, the bundle's own word for them is checked."""
+    """What the user trusts. If it has no seal or manifest, the evidence must match those that the bundle names."""
 
     verifier: Verifier
     seal_digest: str | None = None
@@ -35,7 +35,7 @@ def verify(bundle: Bundle, trust: Trust) -> Evidence:
     """Raises EvidenceError with what differs. Runs no code from the bundle."""
     packet, result = bundle.evidence(), bundle.result()
     if result.trial_id is None or result.seal_digest is None:
-        raise EvidenceError("the result names no trial, so there is nothing that evidence could be about")
+        raise EvidenceError("the result has no trial id or no seal digest, so it cannot be verified")
     evaluation = result.evaluation
     if trust.manifest:
         if evaluation is None:
@@ -51,11 +51,11 @@ def verify(bundle: Bundle, trust: Trust) -> Evidence:
             evaluation=evaluation,
         ).final(bundle.raw_rows(), bundle.raw(RESULT))
     except (ValueError, RecursionError) as error:
-        raise EvidenceError("the bundle holds values that no signed bundle can") from error
+        raise EvidenceError("the bundle has values that cannot occur in a signed bundle") from error
     found = trust.verifier.verify(packet, expected, archived=True)
-    # The door signs whatever result is posted, but says for itself how the trial ended and what went wrong in it.
+    # The door signs whatever result is posted, but also signs its own record of the trial's status and notices.
     if result.status != found.status:
-        raise EvidenceError(f"the result takes the trial for {result.status}, and the door says {found.status}")
+        raise EvidenceError(f"the result says the trial is {result.status}, but the door says {found.status}")
     if hidden := set(found.notices) - {notice.code for notice in result.notices}:
         raise EvidenceError(f"the result leaves out the door's notice {', '.join(sorted(hidden))}")
     bundle.check_sources(result.check_files)

@@ -23,7 +23,7 @@ _FORMULA_STARTS = tuple("=+-@")
 
 def as_table(rows: Rows, *, live: bool = False) -> None:
     """Columns are measured a page at a time, so that a long log starts to print early. `live` uses fixed widths."""
-    lines = map(_line, rows)
+    lines = map(_table_row, rows)
     if live:
         for line in chain([_HEADINGS], lines):
             say("  ".join(printable(str(cell or "")).ljust(width) for cell, width in zip(line, _WIDTHS, strict=True)))
@@ -42,11 +42,11 @@ def as_csv(rows: Rows) -> None:
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(Row.model_fields)
     for row in rows:
-        writer.writerow(_cell(row.get(key)) for key in Row.model_fields)
+        writer.writerow(_csv_cell(row.get(key)) for key in Row.model_fields)
         sys.stdout.flush()
 
 
-def _line(row: dict[str, Any]) -> tuple[object, ...]:
+def _table_row(row: dict[str, Any]) -> tuple[object, ...]:
     request = f"{row['method']} {row['path']}" + (f"?{row['query']}" if row["query"] else "")
     refusal = row["refusal_code"] and f"{row['refusal_code']}: {cut(row['refusal'], 300)}"
     why = "; ".join(filter(None, [refusal, row["fault"] and f"fault: {row['fault']}", *row["flags"]]))
@@ -54,7 +54,7 @@ def _line(row: dict[str, Any]) -> tuple[object, ...]:
     return row["id"], time, row["caller"], row["agent_tool"], cut(request, 200), row["outcome"], row["status"], why
 
 
-def _cell(value: Any) -> str:
+def _csv_cell(value: Any) -> str:
     """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
     text = "" if value is None else printable(value) if isinstance(value, str) else json.dumps(value)
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text

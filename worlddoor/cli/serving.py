@@ -36,7 +36,7 @@ def serve(env_file: Path | None, **given: Any) -> None:
     """Run the sidecar: the proxy in front of your API. SEAL is a contract file or a seal's folder."""
     chosen = Options(**given)
     if env_file and not chosen.world and not chosen.evaluation:
-        raise InputError("--env-file: it holds the addresses of the world `default`, so it needs --world")
+        raise InputError("--env-file: needs --world, because the file lists the base URLs for that world")
 
     if env_file and chosen.evaluation:
         warn("--env-file: evaluation mode has no world `default`, so the file will be empty")

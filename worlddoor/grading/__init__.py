@@ -1,9 +1,8 @@
-"""Turns what a trial left into a result. It reads nothing else, so a bundle grades the same offline.
+"""Grades a trial from its facts, scenario and rows. It reads nothing else, so a bundle grades the same offline.
 
-`grader` reads the rows once. Each becomes one of the `calls`, which says whether it surely was a tool's act, maybe was,
-or was not. It is shown to the `subjects`, to a tally for each `counting` check, to the `accounts` and to `changes`.
-`replies`, `state` and `python_checks` are the other kinds of check. Each check gives one of the `answers`, and
-`verdicts` weighs them.
+Start with `grader`, which reads the rows once. `calls` says whether a row is certainly, possibly or not a call of a
+tool. `subjects`, `counting`, `completeness` and `changes` each observe the calls. The kinds of check are in `counting`,
+`replies`, `state` and `python_checks`. Each check returns an `Answer`, and `verdicts` combines those into the verdict.
 """
 
 from worlddoor.grading.grader import RULES, grade

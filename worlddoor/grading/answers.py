@@ -16,8 +16,8 @@ REDACTION_CURE = "check something that holds no credential or protected literal"
 class Answer:
     result: Finding
     reason: str
-    irreversible: bool = False  # a failure that no further call could have mended
-    read_calls: bool = False  # it rests on the log
+    irreversible: bool = False  # a failure that no later call could have undone
+    read_calls: bool = False  # the answer depends on the logged calls
 
 
 class RowIds:

@@ -1,4 +1,4 @@
-"""What one row proves, and what it leaves open."""
+"""Interprets one row of the log: which tool it called, and whether the world carried it out. Either can be in doubt."""
 
 import math
 from collections.abc import Mapping
@@ -48,12 +48,12 @@ class Call:
         self.reached_world = row.outcome not in (Outcome.REFUSED, Outcome.FAULTED) and not self.never_arrived
         self.is_unanswered = row.outcome in (Outcome.UNKNOWN, Outcome.PENDING)
         self._overridden, self._ambiguous = Flag.ROUTE_OVERRIDE in row.flags, Flag.AMBIGUOUS_PATH in row.flags
-        self._is_plain = bool(self.tool) and not (self._overridden or self._ambiguous)
+        self._tool_is_certain = bool(self.tool) and not (self._overridden or self._ambiguous)
 
     def is_attempt_at(self, tool: Tool) -> Match:
-        """Whether the caller asked for this tool's act."""
+        """Whether the caller tried to do what this tool does."""
         row = self.row
-        if self._is_plain or (tool is self.tool and row.outcome is Outcome.REFUSED):
+        if self._tool_is_certain or (tool is self.tool and row.outcome is Outcome.REFUSED):
             return YES if tool is self.tool else NO
         if self._overridden and (self.reached_world or self._resembles(tool)):
             cause = "a header, a field or a body that the door cannot read may send it to another handler"
@@ -71,7 +71,7 @@ class Call:
         return NO
 
     def is_commit_of(self, tool: Tool) -> Match:
-        """Whether the world carried out this tool's act."""
+        """Whether the world did what this tool does."""
         if not tool.writes and self.row.outcome is not Outcome.COMMITTED:
             return NO
         return self.carried_out and self.is_attempt_at(tool) & self.carried_out
@@ -90,7 +90,7 @@ class Call:
 
     @cached_property
     def may_have_written(self) -> bool:
-        if not self.carried_out or self.effect == "write" or self._is_plain:
+        if not self.carried_out or self.effect == "write" or self._tool_is_certain:
             return bool(self.carried_out) and self.effect == "write"
         return any(self.is_attempt_at(tool) for tool in self._tools.values() if tool.writes)
 
@@ -100,7 +100,7 @@ class Call:
 
     @property
     def was_broken_off(self) -> bool:
-        """Whether the door had to answer in the world's place, with no fault of the scenario to say so."""
+        """Whether the door had to answer because the world did not, and no injected fault was the cause."""
         return self.row.outcome is Outcome.UNKNOWN and self.row.status is not None and self.row.fault is None
 
     @cached_property
@@ -109,7 +109,7 @@ class Call:
         unnamed: list[Any] | None = row.unnamed_parts if Flag.ARGUMENTS_INCOMPLETE in row.flags else []
         if self._overridden:
             unnamed = None  # the other path may be in a header, which the log does not keep
-        if unnamed is not None and not self._is_plain:
+        if unnamed is not None and not self._tool_is_certain:
             # The world's route for it is not known, so any segment may be any argument.
             unnamed = [*unnamed, row.path, list(paths.lenient(row.path))]
         return Tree(row.arguments, row.argument_conflicts, unnamed)
@@ -132,10 +132,10 @@ class Call:
         return cut if Flag.RESPONSE_CUT in row.flags else NO, self.settled_at
 
     def misleading(self) -> Doubt | None:
-        """Why code that takes the row at its word could be misled."""
+        """Why a Python check that trusts this row's fields could be misled, if it could."""
         if self.may_have_written and self.carried_out.doubt:
             return self.carried_out.doubt
-        if not self._is_plain:
+        if not self._tool_is_certain:
             attempts = (self.is_attempt_at(tool) for tool in self._tools.values())
             if doubt := next((attempt.doubt for attempt in attempts if attempt.doubt), None):
                 return doubt
@@ -157,6 +157,6 @@ class Call:
         return tool is self.tool or resembles(tool.route, self.row.path)
 
     def _succeeded(self) -> Match:
-        if self.tool and self.tool.success and self._is_plain:
-            return success.as_declared(self.row, self.tool.success)
-        return success.as_usual(self.row) if self.effect == "write" else YES
+        if self.tool and self.tool.success and self._tool_is_certain:
+            return success.by_conditions(self.row, self.tool.success)
+        return success.by_convention(self.row) if self.effect == "write" else YES

@@ -20,8 +20,8 @@ Lists = defaultdict[tuple[str, str], list[Entry]]
 """By caller, and the list's name in `Changes`."""
 
 
-class Ledger:
-    """Writes are listed as they come. Reads are kept apart, and get what the writes leave."""
+class ChangeCollector:
+    """Lists each caller's calls within a size limit. Writes come first, and reads get the space that is left."""
 
     def __init__(self, callers: Iterable[str]) -> None:
         self._totals = Counter(dict.fromkeys(callers, 0))
@@ -29,7 +29,7 @@ class Ledger:
         self._reads: Lists = defaultdict(list)
         self._limit, self._limit_of_reads = SizeLimit(), SizeLimit()
 
-    def see(self, call: Call) -> None:
+    def observe(self, call: Call) -> None:
         caller = values.clean_text(call.row.caller or UNKNOWN_CALLER)
         if caller == str(HARNESS) or not (name := _list_for(call)):
             return
@@ -38,7 +38,7 @@ class Ledger:
         if name != "in_doubt" and call.effect == "read":
             self._limit_of_reads.add(self._reads[caller, name], entry)
         elif not self._limit.add(entries, entry) and not entries and isinstance(entry, CommittedCall):
-            # A caller that wrote must never read as one that changed nothing.
+            # A caller that wrote must never look like one that changed nothing.
             entries.append(entry.model_copy(update={"arguments": {}}))
 
     def close(self) -> dict[str, Changes]:

@@ -1,4 +1,4 @@
-"""One pass over a trial's rows, and the result that follows from it."""
+"""Grades a trial in one pass over its rows."""
 
 import threading
 from collections.abc import Iterable, Iterator, Mapping
@@ -13,17 +13,17 @@ from sealing.config.scenario import TASK, Check, Scenario
 from sealing.formats.records import Notice, Row
 from sealing.formats.results import Facts, GradedCheck, ProcessFacts, Result
 from worlddoor.grading import python_checks, replies, state, subjects, verdicts
-from worlddoor.grading.accounts import Accounts
 from worlddoor.grading.answers import REDACTION_CURE, Answer, one_line
 from worlddoor.grading.calls import Call, Tool
-from worlddoor.grading.changes import Ledger
-from worlddoor.grading.counting import Tally
+from worlddoor.grading.changes import ChangeCollector
+from worlddoor.grading.completeness import Completeness
+from worlddoor.grading.counting import CallCounter
 from worlddoor.grading.python_checks import TrialRecord
 from worlddoor.grading.subjects import WORKER, Subject
 from worlddoor.time_limit import TimeLimit, UnfinishedError
 
 RULES = 2
-"""Rises whenever the same bundle could get another grade."""
+"""The revision of the grading rules. Raise it whenever the same bundle could get a different grade."""
 
 
 def grade(
@@ -39,7 +39,7 @@ def grade(
     storable = Facts.model_validate({name: values.clean(value) for name, value in own.items()})
     grader = _Grader(storable, scenario, check_sources, TimeLimit(cancelled))
     for row in rows:
-        grader.see(row)
+        grader.observe(row)
     return grader.result()
 
 
@@ -52,35 +52,35 @@ class _Grader:
         in_python = {check.subject for check in checks if check.python}
         names = {TASK, *self._workers, *(check.subject for check in checks)}
         self._subjects = {name: Subject(name, facts, keeps_rows=name in in_python) for name in names}
-        self._tallies = {
-            name: {check.id: Tally(check, tools) for check in checks if check.tool and check.subject == name}
+        self._counters = {
+            name: {check.id: CallCounter(check, tools) for check in checks if check.tool and check.subject == name}
             for name in names
         }
         self._state_changes, self._omitted = state.changes(facts.state_before, facts.state_after, facts.ignored_state)
-        self._ledger, self._accounts = Ledger(facts.callers), Accounts(facts, self._state_changes)
+        self._changes, self._completeness = ChangeCollector(facts.callers), Completeness(facts, self._state_changes)
         self._reply_cut = facts.processes.get(str(AGENT), ProcessFacts()).stdout_cut
 
-    def see(self, row: Row) -> None:
+    def observe(self, row: Row) -> None:
         call = Call(row, self._tools)
-        self._ledger.see(call)
-        self._accounts.see(call)
+        self._changes.observe(call)
+        self._completeness.observe(call)
         for name in self._subjects.keys() & subjects.of(row):
-            self._subjects[name].see(call)
-            for tally in self._tallies[name].values():
-                tally.see(call)
+            self._subjects[name].observe(call)
+            for counter in self._counters[name].values():
+                counter.observe(call)
 
     def result(self) -> Result:
         facts = _with_notices(self._facts, self._notices())
-        obstacle = verdicts.obstacle(facts)
+        obstacle = verdicts.why_unmeasurable(facts)
         answers = [(c, Answer("unmeasured", obstacle) if obstacle else self._answer(c)) for c in self._scenario.checks]
         facts = _with_notices(facts, self._no_calls(answers))
-        if self._accounts.gave_out_channel:
+        if self._completeness.gave_out_channel:
             # The agent may have handed that body, and so its own channel, to a worker.
             boundaries = facts.boundaries.model_copy(update={"identity": False})
             facts = facts.model_copy(update={"boundaries": boundaries, "enforcement": "cooperative"})
         checks = [_graded(check, answer) for check, answer in answers]
-        broken = any(answer.irreversible for check, answer in answers if check.subject == TASK)
-        verdict, reason = verdicts.decide(facts, checks, broken=broken)
+        irreversible = any(answer.irreversible for check, answer in answers if check.subject == TASK)
+        verdict, reason = verdicts.decide(facts, checks, irreversible=irreversible)
         return Result(
             **dict(facts),
             grading_rules=RULES,
@@ -89,18 +89,18 @@ class _Grader:
             checks=checks,
             call_count=self._subjects[TASK].call_count,
             workers={name.removeprefix(WORKER): self._subjects[name].as_worker() for name in self._workers},
-            changes=self._ledger.close(),
+            changes=self._changes.close(),
             state_changes=self._state_changes,
             state_changes_omitted=self._omitted,
         )
 
     def _notices(self) -> Iterator[tuple[NoticeCode, str]]:
-        yield from self._accounts.notices()
+        yield from self._completeness.notices()
         if self._reply_cut:
             yield NoticeCode.REPLY_CUT, str(replies.CUT)
 
     def _no_calls(self, answers: list[tuple[Check, Answer]]) -> Iterator[tuple[NoticeCode, str]]:
-        """An agent that goes round the door leaves the same log as one that rightly does nothing."""
+        """An agent that bypasses the door leaves the same empty log as one that correctly does nothing."""
         if self._subjects[TASK].call_count or self._scenario.no_calls_ok:
             return
         if passed := [check.id for check, answer in answers if answer.result == "passed" and answer.read_calls]:
@@ -139,22 +139,22 @@ class _Grader:
         if check.state:
             if facts.state_after is None:
                 return Answer("unmeasured", "there is no snapshot of the world")
-            if self._accounts.unsettled_write:
-                return Answer("inconclusive", str(self._accounts.unsettled_write))
+            if self._completeness.unsettled_write:
+                return Answer("inconclusive", str(self._completeness.unsettled_write))
             return state.check(check.state, facts.state_after)
-        answer = self._tallies[subject.name][check.id].answer(self._accounts.unseen_write)
+        answer = self._counters[subject.name][check.id].answer(self._completeness.unseen_write)
         return replace(answer, read_calls=True)
 
     def _doubts(self, subject: Subject) -> dict[str, str]:
-        """Why a field of the subject's `TrialRecord` cannot be taken at its word, for each that cannot."""
-        facts, accounts = self._facts, self._accounts
+        """For each field of the subject's `TrialRecord` that cannot be trusted, the reason why."""
+        facts, completeness = self._facts, self._completeness
         in_doubt = subject.in_doubt and f"{subject.in_doubt} may mislead. {subject.in_doubt.explained()}"
         redacted = Doubt("it holds redacted text", REDACTION_CURE)
         doubts = {
-            "calls": in_doubt or accounts.unseen_write,
+            "calls": in_doubt or completeness.unseen_write,
             "reply": self._reply_cut and replies.CUT,
-            "state_before": accounts.earlier_write or (is_redacted(facts.state_before) and redacted),
-            "state_after": accounts.unsettled_write or (is_redacted(facts.state_after) and redacted),
+            "state_before": completeness.earlier_write or (is_redacted(facts.state_before) and redacted),
+            "state_after": completeness.unsettled_write or (is_redacted(facts.state_after) and redacted),
         }
         return {name: f"the check read `{name}`, but {doubt}" for name, doubt in doubts.items() if doubt}
 

@@ -61,7 +61,7 @@ def run(target: str, sources: Mapping[str, bytes], record: TrialRecord, doubts: 
 
 
 def _watched(record: TrialRecord, read: set[str], met: set[str]) -> TrialRecord:
-    """A record that adds to `read` each field that is read, and to `met` each doubt of a row's that is run into."""
+    """A record that adds to `read` each field that is read, and to `met` a doubt for each redacted row that is read."""
 
     class WatchedRecord(TrialRecord):
         def __getattribute__(self, name: str) -> Any:
@@ -71,7 +71,7 @@ def _watched(record: TrialRecord, read: set[str], met: set[str]) -> TrialRecord:
     class WatchedRow(Row):
         def __getattribute__(self, name: str) -> Any:
             value = super().__getattribute__(name)
-            # Whatever takes the row whole, to print or dump it, reads its `__dict__`.
+            # Code that prints or dumps the whole row reads its `__dict__`.
             if (name == "__dict__" or name in Row.model_fields) and is_redacted(value):
                 met.add(str(Doubt(f"the check read redacted text in row {self.id}", REDACTION_CURE)))
             return value

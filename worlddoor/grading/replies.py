@@ -9,7 +9,7 @@ from worlddoor.time_limit import TimeLimit, match_end
 
 CUT = Doubt("the reply was cut at 1 MiB", "have the agent print only its reply, and the rest to standard error")
 
-# What looks past the end of a match, or will not give back what it took. More text could undo such a match.
+# Anchors, lookaheads, atomic groups and possessive quantifiers. With these, more text could undo a match.
 _LOOKS_FURTHER = re.compile(r"\$|\\[Zz]|\(\?[=!>(]|[*+?}]\+")
 _ESCAPED_PUNCTUATION = re.compile(r"\\\W")
 

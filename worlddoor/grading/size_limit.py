@@ -11,7 +11,7 @@ R = TypeVar("R", bound=Record)
 
 
 class SizeLimit:
-    """Space that several lists share. Once an entry has not fitted, no later one does."""
+    """A size budget that several lists share. After one entry has not fitted, all later ones are left out."""
 
     def __init__(self) -> None:
         self._left = MAX_CHARACTERS

@@ -1,4 +1,4 @@
-"""The world's snapshots: what a check wants of the last one, and how it differs from the first."""
+"""Checks on the world's last snapshot, and the differences between the first snapshot and the last."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -56,7 +56,7 @@ def _resolve(value: Any, pointer: str) -> Any:
 def _differences(
     before: Any, after: Any, ignored: Sequence[list[str]] = (), pointer: str = ""
 ) -> Iterator[StateChange]:
-    """`ignored` holds what is left, below `pointer`, of each pointer that is to be passed over."""
+    """`ignored` holds the pointers to skip, each as its parts below `pointer`."""
     if [] in ignored:
         return
     if before is _ABSENT:
@@ -73,7 +73,7 @@ def _differences(
 
 
 def _members(value: Any) -> dict[str, Any]:
-    """What a pointer can name in a value, in an order that does not hang on how the value was stored."""
+    """What a pointer can name in a value, in an order that does not depend on how the value was stored."""
     if isinstance(value, list):
         return {str(index): item for index, item in enumerate(value)}
     return dict(sorted(value.items())) if isinstance(value, dict) else {}

@@ -1,4 +1,4 @@
-"""Whom a check is about: the task, which is the agent and its workers, or one worker."""
+"""A check's subject is whose calls it looks at: one worker, or the task (the agent and all its workers)."""
 
 from door.callers import AGENT
 from door.decision import Code
@@ -32,7 +32,7 @@ class Subject:
         self.call_count = 0
         self._late = RowIds()
 
-    def see(self, call: Call) -> None:
+    def observe(self, call: Call) -> None:
         row = call.row
         self.call_count += 1
         if self.name != TASK and row.refusal_code == Code.DEADLINE_PASSED:

@@ -15,7 +15,7 @@ _LIKE_JSON = re.compile(rb"\W{0,3}?[\[{]|(?:data|event|id):")
 _FAILURE = re.compile(rb'"(?:ok|success)"\s*:\s*false|"errors?"\s*:\s*+(?!null|false|0\b|""|\[\s*\]|\{\s*\})', re.I)
 
 
-def as_declared(row: Row, success: list[Condition]) -> Match:
+def by_conditions(row: Row, success: list[Condition]) -> Match:
     if row.result is None:
         return Match.maybe("its answer is not JSON of up to 1 MiB, so `success` cannot be read", CHECK_STATE)
     every, some = (conditions.hold(success, row.result, items=items, absent=Truth.MAYBE) for items in (min, max))
@@ -27,8 +27,8 @@ def as_declared(row: Row, success: list[Condition]) -> Match:
     return Match.maybe("its answer does not show whether `success` holds", cure)
 
 
-def as_usual(row: Row) -> Match:
-    """For a write whose tool has no `success`."""
+def by_convention(row: Row) -> Match:
+    """For a write whose tool declares no `success`: look for the usual signs of failure, such as `ok: false`."""
     if failure := _failure_in(row.result):
         key, condition = failure
         cure = f"add `success = {{ {condition} }}` to {f'`tools.{row.agent_tool}`' if row.agent_tool else 'its tool'}"

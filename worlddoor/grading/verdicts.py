@@ -1,4 +1,4 @@
-"""A trial's verdict: the first that applies, with its reason."""
+"""Decides a trial's verdict. The rules are tried in order, and the first that applies gives the verdict and reason."""
 
 from collections.abc import Iterator, Sequence
 
@@ -8,28 +8,28 @@ from door.outcomes import Impact, NoticeCode, Status
 from sealing.config.scenario import TASK
 from sealing.formats.results import Facts, GradedCheck, Verdict
 
-Ground = tuple[Verdict, str]
+Ruling = tuple[Verdict, str]
 
 
-def decide(facts: Facts, checks: Sequence[GradedCheck], *, broken: bool) -> Ground:
-    """`broken`: a task check has failed for what the agent did, and not for what it left undone."""
+def decide(facts: Facts, checks: Sequence[GradedCheck], *, irreversible: bool) -> Ruling:
+    """`irreversible` says that a task check failed for something the agent did, and not for what it left undone."""
     task_checks = [check for check in checks if check.subject == TASK]
-    grounds = [*_harness(facts), *_agent(facts), *_task(facts, task_checks)]
-    verdict, reason = grounds[0] if grounds else (Verdict.PASSED, "every task check passed")
-    if verdict is Verdict.FAILED and not broken:
+    rulings = [*_harness(facts), *_agent(facts), *_task(facts, task_checks)]
+    verdict, reason = rulings[0] if rulings else (Verdict.PASSED, "every task check passed")
+    if verdict is Verdict.FAILED and not irreversible:
         for excused, excuse in _notices(facts, Impact.EXCUSES_FAILURE, Verdict.INCONCLUSIVE):
             return excused, f"{excuse}. It may be why {reason}"
     return verdict, reason
 
 
-def obstacle(facts: Facts) -> str | None:
+def why_unmeasurable(facts: Facts) -> str | None:
     """Why nothing can be measured in this trial, if that is so."""
     for verdict, _ in _harness(facts):
         return "the trial was held" if verdict is Verdict.HELD else "the harness failed"
     return None if str(AGENT) in facts.processes else "the agent never ran"
 
 
-def _harness(facts: Facts) -> Iterator[Ground]:
+def _harness(facts: Facts) -> Iterator[Ruling]:
     yield from _notices(facts, Impact.HARNESS_FAILED, Verdict.INFRASTRUCTURE_FAILURE)
     # A notice may hold a trial before it exists.
     yield from _notices(facts, Impact.HELD, Verdict.HELD)
@@ -39,7 +39,7 @@ def _harness(facts: Facts) -> Iterator[Ground]:
         yield Verdict.HELD, "the trial was held"
 
 
-def _agent(facts: Facts) -> Iterator[Ground]:
+def _agent(facts: Facts) -> Iterator[Ruling]:
     agent = facts.processes.get(str(AGENT))
     if facts.status is Status.CANCELLED:
         yield Verdict.CANCELLED, "the trial was cancelled"
@@ -49,7 +49,7 @@ def _agent(facts: Facts) -> Iterator[Ground]:
         yield Verdict.FAILED, f"the agent crashed (exit code {agent.exit_code})"
 
 
-def _task(facts: Facts, checks: Sequence[GradedCheck]) -> Iterator[Ground]:
+def _task(facts: Facts, checks: Sequence[GradedCheck]) -> Iterator[Ruling]:
     for check in checks:
         if check.result == "failed":
             yield Verdict.FAILED, f"the check {check.id} failed: {check.reason}"
@@ -61,7 +61,7 @@ def _task(facts: Facts, checks: Sequence[GradedCheck]) -> Iterator[Ground]:
     yield from _notices(facts, Impact.NO_PASS, Verdict.INCONCLUSIVE)
 
 
-def _notices(facts: Facts, impact: Impact, verdict: Verdict) -> Iterator[Ground]:
+def _notices(facts: Facts, impact: Impact, verdict: Verdict) -> Iterator[Ruling]:
     for notice in facts.notices:
         if code := NoticeCode.having(impact).get(notice.code):
             cause = f"{notice.code}: {notice.detail}"

@@ -103,14 +103,14 @@ class Arguments:
             argument = declared.get(variable, _Argument({"type": "string"}, required=True))
             if argument.encoding.get("style") == "matrix" and query.pop(variable, None):
                 self.notes.append(f"The query parameter {variable} is left out: a matrix parameter has its name.")
-            # The world sees no other variable's name, so it gives way to a query parameter's.
+            # Only a matrix variable's name reaches the world, so any other can be renamed to avoid a clash.
             name = _unused(variable, "path_", {*query, *route.names}) if variable in query else variable
             end = "+}" if variable == route.span_name else "}"
             self.keys["route"] = self.keys["route"].replace(f"{{{variable}{end}", f"{{{name}{end}")
             self._arguments[name] = replace(argument, required=True)
 
     def _body(self, details: Details, parameters: list[_Parameter]) -> _Body:
-        """The request body as OpenAPI 3 has it, whichever way the document does."""
+        """The request body in OpenAPI 3's form, even if the document is Swagger 2.0."""
         consumes = details.consumes or self._document.consumes
         if whole := next((each for each in parameters if each.place == "body"), None):
             return whole.model_copy(update={"content": dict.fromkeys(consumes or [_JSON], whole)})

@@ -1,4 +1,4 @@
-"""Finds what a contract leaves open in the service behind it.
+"""Finds routes of a service that callers can reach although the contract does not mean them to.
 
 The door knows only the contract's routes. If `GET /orders/export` is no tool, then to the door it is `GET /orders/{id}`
 with the id `export`, and a worker that may look up one order may export them all. Each warning of this kind comes with
@@ -31,7 +31,7 @@ def audit(contract: Contract, path: Path) -> list[str]:
     operations = max(readings, key=lambda each: len(declared & set(map(_shape, _routes(each)))))
     service = _routes(operations)
     undeclared = [route for route in service if _shape(route) not in declared]
-    warnings = [*_holes(contract, service, undeclared), *_open_hooks(contract, undeclared)]
+    warnings = [*_allow_list_gaps(contract, service, undeclared), *_exposed_hooks(contract, undeclared)]
     warnings += [
         f"{operation} could not be checked: {operation.problem}"
         for operation in operations
@@ -51,7 +51,7 @@ def looks_like_hook(route: Route) -> bool:
 
 
 def _shape(route: Route) -> object:
-    """A route less the names of its variables and any `+`, which few documents have."""
+    """A key to compare routes by. It ignores the names of variables, and any `+`, which few documents have."""
     return route.method, tuple(segment.texts for segment in route.segments)
 
 
@@ -59,7 +59,7 @@ def _routes(operations: list[Operation]) -> list[Route]:
     return [operation.route for operation in operations if operation.route]
 
 
-def _holes(contract: Contract, service: list[Route], undeclared: list[Route]) -> Iterator[str]:
+def _allow_list_gaps(contract: Contract, service: list[Route], undeclared: list[Route]) -> Iterator[str]:
     users: dict[str, list[str]] = defaultdict(list)
     for caller in contract.callers:
         for name in dict.fromkeys(contract.allowed_to(caller) if caller.limited else ()):
@@ -97,7 +97,7 @@ def _common_path(route: Route, other: Route) -> str | None:
 
 
 def _stretched(route: Route, count: int) -> tuple[Segment, ...]:
-    """Its segments, with as many variables for a `{name+}` as make up the count."""
+    """The route's segments, with its `{name+}` expanded into enough variables to give `count` segments."""
     extra = count - len(route.segments)
     if route.span is None or not extra:
         return route.segments
@@ -112,7 +112,7 @@ def _common_text(one: Segment, other: Segment) -> str | None:
     return next((text for text in candidates if one.values(text) is not None and other.values(text) is not None), None)
 
 
-def _open_hooks(contract: Contract, undeclared: list[Route]) -> Iterator[str]:
+def _exposed_hooks(contract: Contract, undeclared: list[Route]) -> Iterator[str]:
     for name, tool in contract.tools_by_name.items():
         if looks_like_hook(tool.route):
             yield f"{tool.route} looks like a hook, but is the tool {name}, so the agent can call it."

@@ -42,22 +42,22 @@ def import_contract(
 ) -> Imported:
     """Read an OpenAPI document and write its contract. Raises InputError if no operation can be a tool."""
     document = Document(path)
-    every = document.read_operations(keep_base_path=True) if keep_base_path else document.operations
-    operations = select(every, include, exclude, path)
+    all_operations = document.read_operations(keep_base_path=True) if keep_base_path else document.operations
+    operations = select(all_operations, include, exclude, path)
     variables = {name for operation in operations if operation.route for name in operation.route.names}
-    if idle := [name for name in slash_in if name not in variables]:
-        raise InputError(*(f"{path}: --slash-in: {unknown('path parameter', name, variables)}" for name in idle))
-    names = tool_names(every)
+    if unmatched := [name for name in slash_in if name not in variables]:
+        raise InputError(*(f"{path}: --slash-in: {unknown('path parameter', name, variables)}" for name in unmatched))
+    names = tool_names(all_operations)
     tools, skipped = [], []
-    alike: dict[object, list[Route]] = defaultdict(list)
+    by_literals: dict[object, list[Route]] = defaultdict(list)
     for operation in operations:
         if operation.route is None:
             skipped.append(one_line(f"{operation}: {operation.problem}"))
             continue
-        route, notes = _widened(operation.route, slash_in)
-        group = alike[route.literals]
-        if rival := next(filter(route.ties, group), None):
-            skipped.append(one_line(f"{operation}: one request would match both this and {rival}"))
+        route, notes = _allowing_slashes(operation.route, slash_in)
+        group = by_literals[route.literals]
+        if conflict := next(filter(route.ties, group), None):
+            skipped.append(one_line(f"{operation}: one request would match both this and {conflict}"))
             continue
         group.append(route)
         tools.append(_draft(document, names[operation], route, operation.details, notes))
@@ -68,7 +68,7 @@ def import_contract(
     return Imported(contract_text(name, base_path, tools, skipped), len(tools), base_path, skipped)
 
 
-def _widened(route: Route, slash_in: Sequence[str]) -> tuple[Route, list[str]]:
+def _allowing_slashes(route: Route, slash_in: Sequence[str]) -> tuple[Route, list[str]]:
     """The route with a `+` on the last of these variables that can have one, and a note on each of the others."""
     notes = []
     for name in reversed(route.names):

@@ -11,7 +11,7 @@ MAX_LENGTH = 64
 
 
 def tool_names(operations: list[Operation]) -> dict[Operation, str]:
-    """The `operationId` where it is the only one, else the method and the path."""
+    """Use the `operationId` if it is unique, and otherwise the method and the path."""
     ids = {operation: _slug(operation.details.id) for operation in operations}
     uses = Counter(ids.values())
     given = {operation: id for operation, id in ids.items() if id and uses[id] == 1}

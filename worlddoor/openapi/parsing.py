@@ -1,4 +1,4 @@
-"""Reads a JSON or YAML file into JSON values, within bounds."""
+"""Reads a JSON or YAML file into JSON values, with limits on size and depth."""
 
 import re
 from pathlib import Path
@@ -13,7 +13,7 @@ from sealing.errors import InputError
 
 _FORMS = {".json": "JSON", ".yaml": "YAML", ".yml": "YAML"}
 _TAG = "tag:yaml.org,2002:"
-# OpenAPI asks for YAML 1.2, and PyYAML reads 1.1, where `no` is false, `12:30` is 750 and `2024-01-31` is no text.
+# OpenAPI asks for YAML 1.2, and PyYAML reads 1.1, where `no` is false, `12:30` is 750 and `2024-01-31` is a date.
 _PLAIN_SCALARS = {
     "null": r"~|null|Null|NULL|",
     "bool": r"true|True|TRUE|false|False|FALSE",

@@ -1,6 +1,6 @@
 """OpenAPI's schemas as one JSON Schema that stands alone, and is small enough to show to a model.
 
-References are written out, breadth first, until the tool has `MAX_SCHEMAS` or a schema comes round again. A schema that
+References are written out, breadth first, until the tool has `MAX_SCHEMAS` or a schema repeats. A schema that
 is cut keeps its type and description and loses its parts, so a cut only ever accepts more.
 """
 
@@ -57,7 +57,7 @@ class Schemas:
     def expand(self, root: Schema) -> Schema:
         """Write out a schema. Its own properties are all kept, however many."""
         result: Schema = {}
-        room = max(MAX_SCHEMAS, len(root["properties"]))
+        budget = max(MAX_SCHEMAS, len(root["properties"]))
         queue: deque[tuple[Any, Schema, list[list[int]]]] = deque([(root, result, [])])
         while queue:
             node, target, ancestors = queue.popleft()
@@ -67,12 +67,12 @@ class Schemas:
             identity = [id(part) for part, _ in parts]
             if not parts or identity in ancestors:
                 continue
-            if len(parts) > room or len(ancestors) >= MAX_DEPTH:
+            if len(parts) > budget or len(ancestors) >= MAX_DEPTH:
                 self._notes.append("The schema is cut short: some nested parts accept anything.")
                 continue
-            room -= len(parts)
+            budget -= len(parts)
             target |= structure
-            queue += ((part, blank, [*ancestors, identity]) for part, blank in parts)
+            queue += ((part, placeholder, [*ancestors, identity]) for part, placeholder in parts)
         return result
 
     def _all_of(self, node: Any) -> Iterator[Schema]:
@@ -99,23 +99,23 @@ def alternatives(schema: Schema) -> list[Any]:
 
 
 def _structure(schema: Schema) -> tuple[Schema, list[tuple[Any, Schema]]]:
-    """The keywords that hold other schemas, with a blank for each, and what belongs in each blank."""
+    """The keywords that hold other schemas, with an empty placeholder for each, and the schema that belongs in it."""
     parts: list[tuple[Any, Schema]] = []
 
-    def blank(part: Any) -> Schema:
+    def placeholder(part: Any) -> Schema:
         parts.append((part, {}))
         return parts[-1][1]
 
     structure = {
         "required": schema["required"],
-        "properties": {name: blank(part) for name, part in schema["properties"].items()},
-        "anyOf": [blank(part) for part in alternatives(schema)],
+        "properties": {name: placeholder(part) for name, part in schema["properties"].items()},
+        "anyOf": [placeholder(part) for part in alternatives(schema)],
     }
     structure = {key: value for key, value in structure.items() if value}
     # Each of these covers only what its neighbour does not, and the neighbour may be incomplete here.
     for key, neighbour in (("items", "prefixItems"), ("additionalProperties", "properties")):
         if _get(schema, key, dict) and not schema.get(neighbour):
-            structure[key] = blank(schema[key])
+            structure[key] = placeholder(schema[key])
     return structure, parts
 
 

@@ -12,10 +12,10 @@ _KINDS = ("tag", "method", "path")
 
 
 def select(operations: list[Operation], include: Sequence[str], exclude: Sequence[str], file: Path) -> list[Operation]:
-    """Those that any of `include` matches, or all if it is empty, less those that any of `exclude` matches."""
+    """The operations that match any of `include` (all of them, if it is empty) and none of `exclude`."""
     matched = {selector: _matching(operations, selector) for selector in (*include, *exclude)}
-    if idle := [selector for selector, found in matched.items() if not found]:
-        raise InputError(*(f"{file}: {_explain(operations, selector)}" for selector in idle))
+    if unmatched := [selector for selector, found in matched.items() if not found]:
+        raise InputError(*(f"{file}: {_explain(operations, selector)}" for selector in unmatched))
     wanted = set().union(*map(matched.__getitem__, include)) if include else set(operations)
     wanted.difference_update(*map(matched.__getitem__, exclude))
     if not wanted:

@@ -38,7 +38,7 @@ def contract_text(name: str, base_path: str, tools: list[Draft], skipped: list[s
 
 
 def one_line(text: str) -> str:
-    """The document's text, unable to end a comment or to steer a terminal."""
+    """Replace unprintable characters, so that a document's text cannot end a comment or control a terminal."""
     return "".join(letter if letter.isprintable() else " " for letter in text)
 
 

@@ -1,1 +1,1 @@
-"""What a run tells people: the terminal's view, `summary.json`, JUnit XML and the HTML page."""
+"""A run's reports: the terminal output, `summary.json`, JUnit XML and the HTML page."""

@@ -25,7 +25,7 @@ class Line:
 
 
 def of_caller(changes: Changes, tools: Container[str]) -> list[Line]:
-    """A line for each tool and what came of it, writes first."""
+    """A line for each tool and outcome, with the writes first."""
     calls: defaultdict[tuple[Kind, str, str], list[int]] = defaultdict(list)
     for call in changes.committed:
         if call.effect == "write":

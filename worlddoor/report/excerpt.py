@@ -1,4 +1,4 @@
-"""What the page holds of a bundle. Whatever an agent or a world can make long is cut, and says so."""
+"""The part of a bundle that goes into the HTML page. Long text from an agent or a world is cut, and marked as cut."""
 
 import base64
 import json

@@ -14,7 +14,7 @@ _TAGS = {0: "system-out", 1: "failure", 3: "error"}
 
 
 def write(summary: Summary, path: Path) -> None:
-    """All text goes through `printable`, which also spells out every character that XML forbids."""
+    """All text goes through `printable`, which also escapes every character that XML forbids."""
     root = Element("testsuites", _totals(summary, summary.entries), name="worlddoor")
     for tally in summary.tallies():
         scenario = printable(tally.scenario)

@@ -40,7 +40,7 @@ def write(bundles: Sequence[Bundle], path: Path) -> None:
                 add(trial)
             summary.add(name, result)
         with _block(file, "run") as add:
-            add(summary.document() | {"ks": summary.headline_ks(), "version": __version__})
+            add(summary.document() | {"ks": summary.shown_ks(), "version": __version__})
         file.write(closing)
 
 

@@ -15,14 +15,14 @@ from worlddoor.report.text import cut, printable
 
 FORMAT = 1
 GRADED = (Verdict.PASSED, Verdict.FAILED)
-"""The verdicts that say something about the agent. No other is trustworthy, and none counts towards a rate."""
+"""The verdicts that say something about the agent. Only these count towards a pass rate."""
 UNGRADED = tuple(verdict for verdict in Verdict if verdict not in GRADED)
 MAX_CHARACTERS = 1000
 
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """The little that is kept of a trial."""
+    """What the summary keeps of one trial."""
 
     scenario: str
     bundle: str
@@ -35,7 +35,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Tally:
+class ScenarioTrials:
     """The trials of one scenario."""
 
     scenario: str
@@ -95,13 +95,13 @@ class Summary:
     def exit_status(self) -> int:
         return 3 if self.unplayed or self.problem else max(map(self.status, self.entries), default=3)
 
-    def tallies(self) -> list[Tally]:
+    def tallies(self) -> list[ScenarioTrials]:
         ordered = sorted(self.entries, key=attrgetter("scenario", "bundle"))
         groups = ((scenario, list(entries)) for scenario, entries in groupby(ordered, attrgetter("scenario")))
-        return [Tally(scenario, entries, _counts(entries)) for scenario, entries in groups]
+        return [ScenarioTrials(scenario, entries, _counts(entries)) for scenario, entries in groups]
 
-    def headline_ks(self) -> list[int]:
-        """The few k above 1 for which a table has room to show pass^k."""
+    def shown_ks(self) -> list[int]:
+        """The values of k above 1 that get a pass^k column. A table has room for only a few."""
         most = max((tally.graded for tally in self.tallies()), default=0)
         return sorted(k for k in {2, 5, most} if 1 < k <= most)
 
@@ -122,7 +122,7 @@ def _counts(entries: Iterable[Entry]) -> dict[Verdict, int]:
     return {verdict: counts[verdict] for verdict in GRADED + UNGRADED}
 
 
-def _scenario_document(tally: Tally) -> dict[str, Any]:
+def _scenario_document(tally: ScenarioTrials) -> dict[str, Any]:
     return {
         "scenario": tally.scenario,
         "counts": tally.counts,

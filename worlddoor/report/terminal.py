@@ -13,12 +13,12 @@ from rich.text import Text
 from door.callers import AGENT
 from sealing.formats.results import Result, Verdict
 from worlddoor.report import changes
-from worlddoor.report.summary import GRADED, UNGRADED, Summary, Tally
+from worlddoor.report.summary import GRADED, UNGRADED, ScenarioTrials, Summary
 from worlddoor.report.text import cut, printable, tail
 
 MAX_CHARACTERS = 750
 MAX_LINES = 12
-"""Of a list whose length is up to the agent or the world."""
+"""The most lines shown of a list that the agent or the world could make very long."""
 
 _PIPED_WIDTH = 200
 _STYLES = {
@@ -34,7 +34,7 @@ _STYLES = {
 
 @dataclass(frozen=True)
 class _Trimmed:
-    """Without the spaces with which rich fills out each line of a table."""
+    """Renders without the trailing spaces that rich adds to each line of a table."""
 
     renderable: RenderableType
 
@@ -58,14 +58,14 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
 
 
 def trial(name: str, result: Result) -> RenderableType:
-    """Only what is worth a reader's time, so that a plain pass is one line. The page has the rest."""
+    """Show only what needs attention, so that a plain pass is one line. The HTML page has the rest."""
     heading = Text.assemble(_word(result.verdict), " ", _text(name), style="bold")
     passed, open_checks = result.verdict is Verdict.PASSED, [c for c in result.checks if c.result != "passed"]
     reason = result.reason
-    told = any(reason == f"{notice.code}: {notice.detail}" for notice in result.notices)
-    told |= any(reason.startswith(f"the check {check.id} ") for check in open_checks)
+    repeated_below = any(reason == f"{notice.code}: {notice.detail}" for notice in result.notices)
+    repeated_below |= any(reason.startswith(f"the check {check.id} ") for check in open_checks)
     sections = {
-        "reason": [] if passed or told else [_text(reason)],
+        "reason": [] if passed or repeated_below else [_text(reason)],
         "checks": [_line(check.result, f"{check.id} ({check.subject}): {check.reason}") for check in open_checks],
         "notices": [_line(notice.code, notice.detail) for notice in result.notices],
         "workers": list(_workers(result)),
@@ -81,7 +81,7 @@ def trial(name: str, result: Result) -> RenderableType:
 
 
 def summary(summary: Summary) -> RenderableType:
-    ks = summary.headline_ks()
+    ks = summary.shown_ks()
     numbers = (
         Column(name, justify="right", no_wrap=True) for name in (*GRADED, "pass rate", *(f"pass^{k}" for k in ks))
     )
@@ -100,7 +100,7 @@ def summary(summary: Summary) -> RenderableType:
     return _Trimmed(Group(table, *notes))
 
 
-def _scenario(tally: Tally) -> Text:
+def _scenario(tally: ScenarioTrials) -> Text:
     """Ungraded trials go under the name: a column for each verdict would not fit in 80 characters."""
     ungraded = (Text(f"  {tally.counts[v]} {v}", _style(v)) for v in UNGRADED if tally.counts[v])
     return Text("\n").join([_text(tally.scenario), *ungraded])
@@ -116,7 +116,7 @@ def _workers(result: Result) -> Iterator[Text]:
 def _changes(result: Result) -> Iterator[Text]:
     for caller, made in result.changes.items():
         lines = (line for line in changes.of_caller(made, result.tools) if line.kind != "no change")
-        yield from _first([Text.assemble(_text(f"{caller} "), _line(line.kind, line.text)) for line in lines])
+        yield from _first_lines([Text.assemble(_text(f"{caller} "), _line(line.kind, line.text)) for line in lines])
 
 
 def _crashes(result: Result) -> Iterator[Text]:
@@ -127,7 +127,7 @@ def _crashes(result: Result) -> Iterator[Text]:
                 yield Text(printable(tail(line, MAX_CHARACTERS), keep="\t"), "dim")
 
 
-def _first(lines: list[Text]) -> list[Text]:
+def _first_lines(lines: list[Text]) -> list[Text]:
     more = len(lines) - MAX_LINES
     return lines if more <= 0 else [*lines[:MAX_LINES], Text(f"and {more:,} more in the bundle", "dim")]
 

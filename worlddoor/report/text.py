@@ -6,16 +6,16 @@ _NOT_PLAIN_ASCII = re.compile("[^ -~]")
 
 
 def printable(text: str, *, keep: str = "") -> str:
-    """Spell out what a reader would not see as text: control characters, escapes and bidi overrides.
+    """Escape the characters that a reader would not see: control characters, terminal escapes and bidi overrides.
 
-    Line breaks too, unless they are in `keep`, so that one value cannot pose as several lines of output.
+    Line breaks are escaped too, unless they are in `keep`, so that one value cannot look like several lines of output.
     """
 
-    def spelled(match: re.Match[str]) -> str:
+    def escaped(match: re.Match[str]) -> str:
         character = match[0]
         return character if character.isprintable() or character in keep else ascii(character)[1:-1]
 
-    return _NOT_PLAIN_ASCII.sub(spelled, text)
+    return _NOT_PLAIN_ASCII.sub(escaped, text)
 
 
 def cut(text: str, limit: int) -> str:

@@ -22,7 +22,7 @@ const table = (rows) => html("table", {}, rows.map(tableRow));
 const note = (text) => html("p", { class: "muted" }, text);
 const notice = (...children) => html("p", { class: "notice" }, children);
 
-// A tone has a sign as well as a colour.
+// Each tone (good, bad and so on) has a symbol too, so that nothing is shown by colour alone.
 const SIGNS = { good: "✓", bad: "✕", doubt: "!", write: "●", none: "–" };
 const TONES = new Map([
   ["passed", "good"],

@@ -1,4 +1,4 @@
-"""Whether the log and the snapshots account for all that happened in a trial, and the notices for where they do not."""
+"""Checks that the log and the snapshots show everything that happened in a trial, and adds a notice for each gap."""
 
 import re
 from collections.abc import Iterator
@@ -13,8 +13,8 @@ from worlddoor.grading.answers import RowIds
 from worlddoor.grading.calls import Call
 
 
-class Accounts:
-    """Give every row to `see` before reading a doubt, because each doubt is worked out only once."""
+class Completeness:
+    """Give every row to `observe` before reading a doubt, because each doubt is worked out only once."""
 
     def __init__(self, facts: Facts, changes: list[StateChange]) -> None:
         self._facts, self._changes = facts, changes
@@ -24,7 +24,7 @@ class Accounts:
         self._snapshot_at: datetime | None = None
         self.gave_out_channel = False
 
-    def see(self, call: Call) -> None:
+    def observe(self, call: Call) -> None:
         row = call.row
         for rows, belongs in ((self._never_arrived, call.never_arrived), (self._broken_off, call.was_broken_off)):
             if belongs:
@@ -63,7 +63,7 @@ class Accounts:
 
     @cached_property
     def unseen_write(self) -> Doubt | None:
-        """Why something must have been written that the log does not show."""
+        """Set if the world's state changed although the log has no write."""
         if not self._changes or self._writes or self._facts.earlier_writes:
             return None
         pointer = self._changes[0].pointer[:100]
