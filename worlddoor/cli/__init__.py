@@ -14,7 +14,7 @@ from worlddoor.cli.output import Exit, complain
 # Each subcommand's module in this package, and its line in `worlddoor --help`.
 _COMMANDS = {
     "db": ("database", "Connect to, upgrade, prune or stop the database."),
-    "demo": ("demo", "Test an example refund agent. Needs no set-up."),
+    "demo": ("demo", "Test an example refund agent, with no set-up."),
     "explain": ("contracts", "Say whether a call would be allowed, and why."),
     "grade": ("bundles", "Verify saved trials, and grade them again."),
     "init": ("contracts", "Write a first contract: your tools and who may use them."),

@@ -161,7 +161,7 @@ def posted(door, scenario, verdict="failed", **claims):
 def test_a_signed_result_cannot_hide_how_the_trial_ended(cli, door):
     door.client.cancel_trial(door.trial.trial_id)
 
-    assert "for closed, and the door says cancelled" in cli("verify", posted(door, {}, status="closed")).stdout
+    assert "is closed, but the door says cancelled" in cli("verify", posted(door, {}, status="closed")).stdout
 
 
 def test_a_signed_result_cannot_hide_a_notice_of_the_door(cli, door):
