@@ -4,7 +4,7 @@
 that a trial is open and that the deadline has not passed, in the same statement that writes the row.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -51,6 +51,7 @@ class Call:
     excess: Refusal | None = None  # why the request could not be read in full
     by_name: bool = False  # the door built the request from a tool's name, so it must be that tool
     body: Body = _NO_BODY  # decompressed
+    service: str | None = None
 
     @property
     def name(self) -> str:
@@ -64,8 +65,8 @@ class UnreadableListError(Exception):
 @dataclass(frozen=True, slots=True)
 class Rules:
     methods: frozenset[str]
-    router: Router
-    allowed: Callable[[Caller], frozenset[str]]  # a caller's sealed routes
+    routers: Mapping[str | None, Router]  # by service
+    allowed: Callable[[Caller, str | None], Container[str]]  # a caller's sealed routes of one service
     forbidden: Mapping[str, str] | None = None  # in evaluation mode: each forbidden tool's capability
 
 
@@ -94,11 +95,12 @@ def check_permission(call: Call, rules: Rules) -> Refusal | None:
     if call.caller is None or call.caller == HARNESS:
         return None
     denial = f"{call.name} is not permitted for {call.caller.id or 'the agent'}"
+    router = rules.routers[call.service]
     try:
-        allowed = rules.allowed(call.caller) if call.caller.limited else None
+        allowed = rules.allowed(call.caller, call.service) if call.caller.limited else None
     except UnreadableListError as error:
         return Refusal(Code.NOT_PERMITTED, f"{denial}: {error}")
-    if reason := call.action.flaw or _always_refused(call, rules.router):
+    if reason := call.action.flaw or _always_refused(call, router):
         return Refusal(Code.NOT_PERMITTED, f"{denial}: {reason}")
     code = Code.NOT_PERMITTED
     if call.action.ambiguity and call.by_name:
@@ -111,7 +113,7 @@ def check_permission(call: Call, rules: Rules) -> Refusal | None:
         code, detail = Code.CAPABILITY_FORBIDDEN, forbidden
     else:
         return None
-    return Refusal(code, detail + hints.for_refusal(rules.router, call.request, call.action, allowed))
+    return Refusal(code, detail + hints.for_refusal(router, call.request, call.action, allowed))
 
 
 def _always_refused(call: Call, router: Router) -> str | None:

@@ -42,6 +42,7 @@ class Fault:
     status: int
     body: Any
     delay_seconds: float
+    service: str | None = None
 
 
 class Faults:
@@ -52,12 +53,13 @@ class Faults:
         # A fault may name a route that is no tool, which only the agent can call.
         self._routers = [Router([Tool("", fault.route)]) for fault in self.all]
 
-    def counting(self, caller: Caller, request: Request, action: Action) -> list[int]:
+    def counting(self, caller: Caller, request: Request, action: Action, service: str | None = None) -> list[int]:
         """The positions of the faults that count this call."""
         return [
             position
             for position, fault in enumerate(self.all)
             if (caller == fault.caller if fault.caller else caller.under_test)
+            and fault.service == service
             and self._matches(position, request, action)
         ]
 

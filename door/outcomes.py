@@ -73,6 +73,7 @@ class NoticeCode(StrEnum):
     EVIDENCE_INVALID = "evidence_invalid", Impact.HARNESS_FAILED
     WORKER_LIMITS_NOT_ENFORCED = "worker_limits_not_enforced", Impact.HELD
     ISOLATION_UNAVAILABLE = "isolation_unavailable", Impact.HELD
+    TOOL_DEFINITION_CHANGED = "tool_definition_changed", Impact.HELD
     FAULT_NOT_APPLIED = "fault_not_applied", Impact.NO_PASS, "aim the fault at a call that the agent makes"
     ACTOR_STEP_NOT_APPLIED = "actor_step_not_applied", Impact.NO_PASS, "mend the step's `on_tool` or `arguments`"
     UNATTRIBUTED_CALL = "unattributed_call", Impact.NO_PASS, "have the agent's client keep the path of its base URL"

@@ -1,22 +1,26 @@
 """Everything that is fixed for a sidecar's life. It is all read and checked before any port opens."""
 
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 from uuid import UUID
+
+from sqlalchemy import Row
 
 from door.callers import AGENT, Caller
 from door.decision import Rules
 from door.redaction import Redactor
 from proxy.limits import Limits
+from proxy.store.entries import StoredWorld
 from proxy.store.worlds import DEFAULT, Identity, Location
 from sealing.config import home
 from sealing.config import manifest as manifests
 from sealing.config.addresses import Address, check_headers
 from sealing.config.contract import AGENT_ENV
+from sealing.config.documents import unknown
 from sealing.config.seal import Seal
 from sealing.crypto import keys
 from sealing.errors import InputError, UnavailableError
@@ -32,6 +36,10 @@ class Options:
     seal: Path
     world: str | None = None
     world_headers: Mapping[str, str] = field(default_factory=dict)
+    services: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """In place of `world`, for a contract with services: each one's `url` and `headers`."""
+    secrets: Sequence[str] = ()
+    """What the world may repeat in its answers, and the log must not."""
     evaluation: Path | None = None
     host: str = "127.0.0.1"
     port: int = 8080
@@ -54,7 +62,7 @@ class Setup:
         path = options.evaluation
         self.manifest = self._checked(lambda: manifests.load_for_evaluation(path, contract)) if path else None
         self.authority = Authority() if self.manifest else None
-        if path and options.world:
+        if path and (options.world or options.services):
             self._problems.append("--world: evaluation mode has no production route; the manifest names the sandboxes")
         if options.world_headers and not options.world:
             self._problems.append("--world-header: it goes to the world `default`, so it needs --world")
@@ -69,7 +77,7 @@ class Setup:
         self.summary = self.manifest.summary() if self.manifest else None
         manifest_digest = self.summary.manifest_digest if self.summary else None
         forbidden = self.manifest.forbidden(contract) if self.manifest else None
-        self.rules = Rules(frozenset(contract.methods), contract.router, self.seal.lists.of, forbidden)
+        self.rules = Rules(frozenset(contract.methods), contract.routers, self.seal.lists.of, forbidden)
         self.redactor = Redactor(home.protected_literals())
         self.control_token = home.control_token()
         secret = home.secret()
@@ -77,7 +85,7 @@ class Setup:
         key_id = evidence.public_key(self.signing_key.public_key()).key_id
         self.identity = Identity(contract.name, scope, self.seal.digest, manifest_digest, key_id)
         self._tokens = keys.Tokens(secret, scope, contract.callers)
-        self.bare_world = DEFAULT if options.world else None
+        self.bare_world = DEFAULT if options.world or options.services else None
         """The world that owns the bare address, if any."""
 
     @cached_property
@@ -100,23 +108,51 @@ class Setup:
         callers = self.contract.callers
         workers = {self.contract.address_envs[c.worker_id]: channel(c) for c in callers if c.worker_id}
         actors = {caller.actor_id: channel(caller) for caller in callers if caller.actor_id}
-        return World(name=name, env={AGENT_ENV: channel(AGENT), **workers}, actors=actors)
+        services = {variable: f"{channel(AGENT)}/{name}" for name, variable in self.contract.service_envs.items()}
+        return World(name=name, env={AGENT_ENV: channel(AGENT), **workers, **services}, actors=actors)
 
-    def location(self, url: str | None, headers: Mapping[str, str], operations: Mapping[str, str]) -> Location:
+    def location(
+        self,
+        url: str | None,
+        headers: Mapping[str, str],
+        operations: Mapping[str, str],
+        services: Mapping[str, Mapping[str, Any]],
+        hidden: Sequence[str],
+    ) -> Location:
         """Check where a new world's calls are to go."""
+        declared = self.contract.services
+        if declared and (url or headers):
+            raise InputError("the contract has services, so each has its own `url` and `headers`, under `services`")
+        if not self.manifest and (operations or not (url or declared)):
+            raise InputError("outside evaluation mode a world has a `url`, and no `operations`")
+        if strangers := [unknown("service", name, declared) for name in services if name not in declared]:
+            raise InputError(*strangers)
+        own = {name: self._server(given.get("url"), given.get("headers", {})) for name, given in services.items()}
+        locked = self.vault.lock({str(number): text for number, text in enumerate(hidden)}) if hidden else None
+        copies = self.manifest.own_copies(url, operations) if self.manifest else {}
+        main = self._server(None if self.manifest else url, headers)
+        return Location(main.get("url"), main.get("headers"), copies, own, locked)
+
+    def redactor_of(self, world: StoredWorld | Row[Any]) -> Redactor:
+        """Hides the headers of the world and of each of its services, and its other secrets."""
+        encrypted = [world.headers, world.secrets, *(own.get("headers") for own in world.services.values())]
+        return self.redactor.plus(value for each in encrypted for value in self.unlock(each).values())
+
+    def _server(self, url: str | None, headers: Mapping[str, str]) -> dict[str, str]:
+        """One server's address and headers, as they are stored."""
         try:
             check_headers(headers)
-            locked = self.vault.lock(dict(headers)) if headers else None
-            if self.manifest:
-                return Location(None, locked, self.manifest.own_copies(url, operations))
-            if url is None or operations:
-                raise InputError("outside evaluation mode a world has a `url`, and no `operations`")
-            Address.parse(url)
+            stored = {"headers": self.vault.lock(dict(headers))} if headers else {}
+            if url is not None:
+                Address.parse(url)
+                if problem := self.manifest and self.manifest.unsafe(url):
+                    raise InputError(problem)
+                stored["sandbox" if self.manifest else "url"] = url
         except ValueError as error:
             raise InputError(str(error)) from error
-        return Location(url, locked, {})
+        return stored
 
-    def world_headers(self, encrypted: str | None) -> dict[str, str]:
+    def unlock(self, encrypted: str | None) -> dict[str, str]:
         try:
             return self.vault.unlock(encrypted) if encrypted else {}
         except ValueError as error:

@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
 from typing import Any, Self, TypeVar
 from urllib.parse import quote
 
@@ -81,10 +82,16 @@ class Client:
         *,
         headers: Mapping[str, str] | None = None,
         operations: Mapping[str, str] | None = None,
+        services: Mapping[str, Mapping[str, Any]] | None = None,
+        secrets: Iterable[str] = (),
     ) -> World:
-        """In evaluation mode, `url` or `operations` names the world's own copy of the manifest's sandboxes."""
+        """`services` has each one's `url` and `headers`. `secrets` are kept out of the log, as headers' values are.
+
+        In evaluation mode, a `url` or `operations` names the world's own copy of the manifest's sandboxes.
+        """
         body = {"name": name, "url": url, "headers": dict(headers or {}), "operations": dict(operations or {})}
-        return self._record(World, "POST", "/v1/worlds", body)
+        more = {"services": {name: dict(own) for name, own in (services or {}).items()}, "secrets": list(secrets)}
+        return self._record(World, "POST", "/v1/worlds", body | {key: value for key, value in more.items() if value})
 
     def get_world(self, name: str) -> World:
         return self._record(World, "GET", _path("worlds", name))
@@ -93,9 +100,14 @@ class Client:
         """Revoke the world's tokens permanently, and cancel its trial. Its log is kept."""
         return self._record(World, "DELETE", _path("worlds", name))
 
-    def call_hook(self, world: str, hook: str) -> HookAnswer:
-        """Call `reset` or `snapshot` through the door, as the harness."""
-        return self._record(HookAnswer, "POST", _path("worlds", world, "hooks", hook))
+    def call_hook(self, world: str, hook: str, *, service: str | None = None, body: Any = None) -> HookAnswer:
+        """Call `reset` or `snapshot` through the door, as the harness. `body` is sent to it as JSON."""
+        query = f"?service={quote(service, safe='')}" if service else ""
+        return self._record(HookAnswer, "POST", _path("worlds", world, "hooks", hook) + query, body)
+
+    def now(self) -> datetime:
+        """By the database's clock, which the log and the deadlines go by."""
+        return datetime.fromisoformat(self._call("GET", "/v1/time")["now"])
 
     def unsettled_writes(self, world: str) -> list[UnsettledWrite]:
         """The writes that the world's server may still be carrying out, for its open trial or for an ended one."""

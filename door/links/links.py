@@ -41,6 +41,7 @@ def channel_url(door: str, host: bytes, channel: str) -> BaseUrl:
 class Links:
     world: BaseUrl
     channel: BaseUrl
+    among_others: bool = False  # other services are behind the same door, and must not get its cookies
 
     def in_headers(self, head: Headers, target: str) -> Headers:
         """The headers of the answer to a request for `target`. Some APIs have their own, as `Operation-Location`."""
@@ -107,14 +108,14 @@ class Links:
         kept = [pair]
         for attribute in attributes:
             name, _, value = (part.strip() for part in attribute.partition("="))
-            if name.lower() == "path" and value.startswith("/") and value != "/":
+            if name.lower() == "path" and value.startswith("/") and (value != "/" or self.among_others):
                 kept.append(f" {name}={self._cookie_path(value)}")
             elif not self._binds_to_world(name.lower(), value.lower()):
                 kept.append(attribute)
         return ";".join(kept)
 
     def _cookie_path(self, path: str) -> str:
-        if _is_under(path, self.world.path):
+        if path != "/" and _is_under(path, self.world.path):
             return self.channel.path + path.removeprefix(self.world.path) or "/"
         if _is_under(self.world.path, path.rstrip("/")):
             return self.channel.path or "/"

@@ -172,6 +172,11 @@ class Route:
         return alike and all(map(Segment.overlaps, self.segments, other.segments))
 
 
+def mcp_route(name: str) -> Route:
+    """What stands for an MCP server's tool, so that the door decides and logs its calls like any others."""
+    return Route.parse(f"POST /tools/{quote(name, safe='', errors='surrogatepass')}")
+
+
 def _check_template(template: str, names: tuple[str, ...]) -> None:
     fixed = _VARIABLE.sub("x", template)
     if "?" in fixed or "#" in fixed:
@@ -197,6 +202,7 @@ class Tool:
     body_argument: str | None = None
     content_type: str | None = None
     encoding: Mapping[str, Encoding] = field(default_factory=dict, hash=False)
+    service: str | None = None
 
     @property
     def keys_go_in_body(self) -> bool:

@@ -1,4 +1,4 @@
-"""Row format 2, and the writes that outlive their trial."""
+"""Row format 2, services, stubs, and the writes that outlive their trial."""
 
 from alembic import op
 
@@ -13,9 +13,18 @@ def upgrade() -> None:
             ADD COLUMN format        smallint NOT NULL DEFAULT 1,
             ADD COLUMN settled_at    timestamptz,
             ADD COLUMN answered_at   timestamptz,
-            ADD COLUMN unnamed_parts jsonb;
+            ADD COLUMN unnamed_parts jsonb,
+            ADD COLUMN service       text;
         ALTER TABLE worlddoor.action_log ALTER COLUMN format SET DEFAULT 2;
-        ALTER TABLE worlddoor.trials ADD COLUMN server text;
+        ALTER TABLE worlddoor.trials ADD COLUMN servers jsonb;
+        ALTER TABLE worlddoor.worlds ADD COLUMN services jsonb NOT NULL DEFAULT '{}', ADD COLUMN secrets text;
+        CREATE TABLE worlddoor.stubs (
+            trial_id text REFERENCES worlddoor.trials ON DELETE CASCADE,
+            position integer,
+            on_call  bigint[],
+            calls    bigint NOT NULL DEFAULT 0,
+            PRIMARY KEY (trial_id, position)
+        );
         CREATE TABLE worlddoor.abandoned_calls (
             action_id bigint PRIMARY KEY,
             trial_id  text NOT NULL REFERENCES worlddoor.trials ON DELETE CASCADE

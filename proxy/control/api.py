@@ -38,7 +38,7 @@ from sealing.config.contract import ID_PATTERN
 from sealing.config.documents import Document, unknown
 from sealing.errors import InputError, UnavailableError
 from sealing.formats import evidence
-from sealing.formats.records import Health, HookAnswer, Record, Trial
+from sealing.formats.records import Health, HookAnswer, Record, Trial, timestamp
 
 MAX_BODY_BYTES = 4 * 1024 * 1024
 MAX_RESULT_BYTES = 128 * 1024 * 1024
@@ -50,12 +50,19 @@ UNSETTLED_SECONDS = 120
 Handler = Callable[[Request, bytes], Any]
 
 
+class NewService(Document):
+    url: str | None = None
+    headers: dict[str, str] = Field(default={})
+
+
 class NewWorld(Document):
     # Not `.` or `..`, which clients take out of a URL: such a world could never be read or deleted.
     name: Annotated[str, Field(pattern=re.compile(rf"^(?!\.\.?$){ID_PATTERN}\Z"))]
     url: str | None = None
     headers: dict[str, str] = Field(default={})
     operations: dict[str, str] = Field(default={})
+    services: dict[str, NewService] = Field(default={})
+    secrets: list[str] = Field(default=[])
 
 
 class Control:
@@ -71,6 +78,7 @@ class Control:
             Route("/health", self._health),
             self._route("GET", "/metrics", lambda *_: Response(self._metrics.exposition(), media_type=_METRICS)),
             self._route("GET", "/v1/key", lambda *_: evidence.public_key(self._setup.signing_key.public_key())),
+            self._route("GET", "/v1/time", lambda *_: {"now": timestamp(self._trials.now())}),
             self._route("POST", "/v1/worlds", self._create_world, status=201),
             self._route("GET", world, self._get_world),
             self._route("DELETE", world, self._delete_world),
@@ -123,7 +131,7 @@ class Control:
 
     def _create_world(self, _: Request, body: bytes) -> Record:
         new = documents.validate(NewWorld, _parse(body), "world")
-        location = self._setup.location(new.url, new.headers, new.operations)
+        location = self._setup.location(new.url, new.headers, new.operations, new.model_dump()["services"], new.secrets)
         with self._database.transaction() as connection:
             id = worlds.create(connection, self._scope, new.name, location)
         return self._setup.addresses(self._public_url, id, new.name)
@@ -138,26 +146,42 @@ class Control:
         from_thread.run_sync(self._pipeline.forget, id)
         return self._setup.addresses(self._public_url, id, name)
 
-    def _call_hook(self, request: Request, _: bytes) -> Record:
-        hooks, name = self._setup.contract.hook_routes, request.path_params["hook"]
+    def _call_hook(self, request: Request, fixture: bytes) -> Record:
+        contract, service = self._setup.contract, request.query_params.get("service")
+        if service is not None and service not in contract.services:
+            raise NotFoundError(unknown("service", service, contract.services))
+        hooks, name = contract.hooks_of(service), request.path_params["hook"]
         if name not in hooks:
             raise NotFoundError(unknown("hook", name, hooks))
         world, limit = self._world(request), self._setup.limits.max_body_bytes
-        redactor = self._setup.redactor.plus(self._setup.world_headers(world.headers).values())
+        redactor = self._setup.redactor_of(world)
         if world.trial_id:
             closing.wait_for_calls(self._database, world.trial_id)
-        call = requests.Request(hooks[name].method, hooks[name].fill({}))
-        answer = from_thread.run(self._pipeline.handle, IncomingRequest(world.id, HARNESS, call))
+        head = [(b"content-type", b"application/json")] if fixture else []
+        call = requests.Request(hooks[name].method, hooks[name].fill({}), "", head, fixture)
+        answer = from_thread.run(self._pipeline.handle, IncomingRequest(world.id, HARNESS, call, service=service))
         body = from_thread.run(answer.read, limit)
         return HookAnswer(status=answer.status, result=redactor.value(body.json()) if body else None)
 
     def _list_unsettled(self, request: Request, _: bytes) -> dict[str, Any]:
         world, contract = self._world(request), self._setup.contract
         within = timedelta(seconds=max(UNSETTLED_SECONDS, 2 * self._setup.limits.world_seconds))
-        calls = actions.unsettled(self._database, world, worlds.server(world, self._setup.identity), within)
+        services = {
+            server: name for name, server in worlds.servers(world, self._setup.identity, contract.services).items()
+        }
+        calls = actions.unsettled(self._database, world, services, within)
         reads = {name: contract.effect(name) == "read" for name in contract.tools} if calls else {}
-        writes = (call for call in calls if not reads.get(call.agent_tool, call.method in READ_METHODS))
-        return {"writes": [{"id": w.id, "trial_id": w.trial_id, "seconds": w.age.total_seconds()} for w in writes]}
+        writes = [
+            {
+                "id": c.id,
+                "trial_id": c.trial_id,
+                "seconds": c.age.total_seconds(),
+                "service": services[c.server] or None,
+            }
+            for c in calls
+            if not reads.get(c.agent_tool, c.method in READ_METHODS)
+        ]
+        return {"writes": writes}
 
     def _start_trial(self, request: Request, body: bytes) -> Record:
         scenario = scenarios.validate(_parse(body or b"{}"), self._setup.contract)

@@ -34,15 +34,23 @@ class Listener:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         channel, path = self._split(scope["raw_path"].decode())
         world, caller = self._identify(channel)
+        service, path = self._setup.contract.split_service(path)
         chunks: list[bytes] = []
         try:
             excess = scope.get(UNREAD) or self._excess(scope) or await self._read(receive, chunks) or scope.get(UNREAD)
             query = scope["query_string"].decode()
             request = Request(scope["method"], path, query, scope["headers"], b"".join(chunks))
             incoming = IncomingRequest(
-                world, caller, request, channel, excess=excess, has_left=scope[HAS_LEFT], until_left=receive
+                world,
+                caller,
+                request,
+                channel,
+                excess=excess,
+                has_left=scope[HAS_LEFT],
+                until_left=receive,
+                service=service,
             )
-            if self._mcp and path.removesuffix("/") == MCP_PATH and caller and not excess:
+            if self._mcp and self._is_mcp(service, path) and caller and not excess:
                 response = await self._mcp(incoming, scope, receive, send)
             else:
                 response = await self._pipeline.handle(incoming)
@@ -52,6 +60,10 @@ class Listener:
             pass  # before its body was whole, so there was no call
         finally:
             self._held_bytes -= sum(map(len, chunks))
+
+    def _is_mcp(self, service: str | None, path: str) -> bool:
+        contract = self._setup.contract
+        return contract.is_mcp(service) if service else contract.mcp and path.removesuffix("/") == MCP_PATH
 
     def _split(self, path: str) -> tuple[str, str]:
         if not path.startswith(self._channel_start):

@@ -142,7 +142,8 @@ class Mcp:
     ) -> tuple[Response, Body | None]:
         passed = [pair for pair in incoming.request.headers if not pair[0].startswith(_OF_THE_MESSAGE)]
         if tool := self._contract.tools_by_name.get(name):
-            request, action = requests.build(self._contract.router, tool, arguments, passed)
+            request, action = requests.build(self._contract.routers[tool.service], tool, arguments, passed)
+            incoming = replace(incoming, service=tool.service)
         else:
             request = Request("POST", MCP_PATH, "", passed, incoming.request.body)
             action = Action(flaw=f'no tool is named "{name[:200]}"')

@@ -6,7 +6,7 @@ copy of the world, and starts again if the store finds that copy stale.
 
 from dataclasses import dataclass, replace
 
-from door import decision
+from door import decision, stubs
 from door.decision import Call, Code, Refusal
 from door.faults import Fault
 from door.links import links
@@ -23,6 +23,7 @@ from proxy.store.entries import Admit, Admitted
 from proxy.store.recorder import Recorder
 from proxy.upstream import Upstream
 from proxy.upstream.choosing import Upstreams
+from proxy.upstream.fake import StubUpstream
 from sealing.errors import UnavailableError
 
 _MOST_WORLDS = 4096
@@ -82,7 +83,8 @@ class Admitter:
                 if answer.refusal:
                     return answer.refusal
                 assert world, "the store admits a call only under a copy of its world that is current"
-                upstream = self._upstreams.of(world.stored, call)
+                stub = None if answer.stub is None else world.stubs[answer.stub]
+                upstream = StubUpstream(stub) if stub else self._upstreams.of(world.stored, call)
                 return AdmittedCall(incoming, call, answer, world, redactor, upstream, own_links)
             if trigger:
                 return Refusal(Code.NO_ACTIVE_TRIAL, "the step's trial is over")
@@ -99,14 +101,20 @@ class Admitter:
         self._worlds.pop(world_id, None)
 
     def _relinked(self, incoming: IncomingRequest, call: Call, world: CachedWorld) -> tuple[Call, Links | None]:
-        """The call, with the world's address wherever its arguments quote the caller's channel."""
-        channel, address = self._parser.channel_url(incoming), self._upstreams.of(world.stored, call).base_url
-        if not channel or not address:
-            return call, None
-        own_links = Links(address, channel)
-        if links.may_quote(channel, call.request.query, call.body.data):
-            call = self._parser.parse(incoming, own_links.in_request(call.request, call.body))
+        """The call, with a server's own address wherever its arguments quote the caller's channel to that server."""
+        own_links = self._links(incoming, call.service, self._upstreams.of(world.stored, call))
+        everyone = [own_links] if own_links else []
+        for service in self._setup.contract.services.keys() - {call.service}:
+            if other := self._links(incoming, service, self._upstreams.of_service(world.stored, service)):
+                everyone.append(other)
+        for each in everyone:
+            if links.may_quote(each.channel, call.request.query, call.body.data):
+                call = self._parser.parse(incoming, each.in_request(call.request, call.body))
         return call, own_links
+
+    def _links(self, incoming: IncomingRequest, service: str | None, upstream: Upstream) -> Links | None:
+        channel = upstream.base_url and self._parser.channel_url(incoming, service)
+        return Links(upstream.base_url, channel, service is not None) if upstream.base_url and channel else None
 
     def _decide(
         self, entry: Admit, call: Call, refusal: Refusal | None, world: CachedWorld | None, redactor: Redactor
@@ -124,4 +132,5 @@ class Admitter:
             if call.caller and call.caller.limited and (problem := self._setup.seal.lists.problem()):
                 entry.notice = NoticeCode.SEAL_UNREADABLE, problem
         elif world and call.caller:
-            entry.faults = world.faults.counting(call.caller, call.request, call.action) or None
+            entry.faults = world.faults.counting(call.caller, call.request, call.action, call.service) or None
+            entry.stubs = stubs.matching(world.stubs, call.action, call.arguments) or None

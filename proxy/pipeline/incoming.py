@@ -33,6 +33,7 @@ class IncomingRequest:
     trigger: Trigger | None = None
     has_left: Callable[[], bool] = bool  # whether the caller has hung up
     until_left: Callable[[], Awaitable[object]] = asyncio.Future
+    service: str | None = None  # taken off the start of the path
     received_at: float = field(default_factory=time.monotonic)
 
     async def wait(self, seconds: float) -> None:

@@ -23,21 +23,28 @@ class Parser:
         # A load balancer that strips the door's own base path may say so. That is nothing to the world.
         if self._own_prefix[1] and self._own_prefix in request.headers:
             request = replace(request, headers=[pair for pair in request.headers if pair != self._own_prefix])
-        if incoming.caller == HARNESS:
-            action = Action()
-        else:
-            action = incoming.action or self._setup.rules.router.resolve(request.method, request.path)
+        action = self._action(incoming, request)
         coding = headers.get(request.headers, b"content-encoding")
         body = bodies.decode(request.body, coding, self._setup.limits.max_body_bytes)
         if incoming.excess:
             body = replace(body, whole=False)
         found = arguments.read(request, action.values, body)
-        return Call(incoming.caller, request, action, found, incoming.excess, incoming.action is not None, body)
+        if self._setup.contract.is_mcp(incoming.service):
+            found = replace(found, override=None)  # an MCP server routes by the tool's name alone
+        by_name = incoming.action is not None
+        return Call(incoming.caller, request, action, found, incoming.excess, by_name, body, incoming.service)
 
-    def channel_url(self, incoming: IncomingRequest) -> BaseUrl | None:
-        """The address at which the caller reached the door. None for the door's own calls."""
+    def _action(self, incoming: IncomingRequest, request: Request) -> Action:
+        if incoming.caller == HARNESS:
+            return Action()
+        return incoming.action or self._setup.contract.resolve(incoming.service, request.method, request.path)
+
+    def channel_url(self, incoming: IncomingRequest, service: str | None) -> BaseUrl | None:
+        """The address at which the caller reaches a service through the door. None for the door's own calls."""
         if incoming.trigger or incoming.caller in (None, HARNESS):
             return None
         # A load balancer may have put a name of its own in Host.
         host = b"" if self._setup.options.public_url else headers.get(incoming.request.headers, b"host")
-        return links.channel_url(self._public_url, host, incoming.channel)
+        return links.channel_url(
+            self._public_url, host, f"{incoming.channel}/{service}" if service else incoming.channel
+        )

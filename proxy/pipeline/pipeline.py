@@ -16,6 +16,7 @@ from proxy.responses import Response, json_response
 from proxy.setup import Setup
 from proxy.store.heartbeat import Heartbeat
 from proxy.store.recorder import Recorder
+from proxy.upstream import Upstream
 from proxy.upstream.choosing import Upstreams
 from sealing.errors import UnavailableError
 
@@ -28,7 +29,7 @@ class Pipeline:
         self, setup: Setup, recorder: Recorder, heartbeat: Heartbeat, upstreams: Upstreams, metrics: Metrics, url: str
     ) -> None:
         self._setup, self._metrics, self._parser = setup, metrics, Parser(setup, url)
-        self._traffic = Traffic(setup, heartbeat, metrics)
+        self._upstreams, self._traffic = upstreams, Traffic(setup, heartbeat, metrics)
         self._admitter = Admitter(setup, self._parser, recorder, upstreams)
         self._settler = Settler(setup, recorder, self._traffic, metrics, self._act)
         self.look_up, self.forget = recorder.look_up, self._admitter.forget
@@ -54,12 +55,20 @@ class Pipeline:
             self._traffic.lose(incoming, f"the door broke off a call ({type(error).__name__})")
             raise
 
+    async def upstream_of(self, world_id: str | None, service: str | None) -> Upstream | None:
+        """For listing an MCP server's tools. None if there is no such world. Raises UnavailableError."""
+        world = await self.look_up(world_id)
+        return self._upstreams.of_service(world, service) if world else None
+
     async def _act(self, parent: AdmittedCall, position: int) -> None:
         """An actor's step is a call like any other."""
         step, trigger = parent.world.steps[position], Trigger(parent.world, position, parent.row.id)
         contract, actor = self._setup.contract, Caller(Role.ACTOR, step.actor)
-        request, action = requests.build(contract.router, contract.tools_by_name[step.tool], step.arguments)
-        incoming = IncomingRequest(parent.incoming.world, actor, request, action=action, trigger=trigger)
+        tool = contract.tools_by_name[step.tool]
+        request, action = requests.build(contract.routers[tool.service], tool, step.arguments)
+        incoming = IncomingRequest(
+            parent.incoming.world, actor, request, "", action, None, trigger, service=tool.service
+        )
         await (await self.handle(incoming)).read(arguments.MAX_BYTES)
 
     def _refuse_unlogged(self, incoming: IncomingRequest, call: Call, refusal: Refusal, cause: str) -> Response:

@@ -22,6 +22,7 @@ def new_row(call: Call, redactor: Redactor, cap: int) -> NewRow:
     if call.arguments.override:
         flags.append(Flag.ROUTE_OVERRIDE)
     return NewRow(
+        service=call.service,
         caller=str(caller) if caller else None,
         worker_id=caller.worker_id if caller else None,
         actor_id=caller.actor_id if caller else None,

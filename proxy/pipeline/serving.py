@@ -24,7 +24,7 @@ _PARTIAL = 206
 
 async def serve(admitted: AdmittedCall, setup: Setup) -> "Answer":
     request, began = admitted.call.request, time.perf_counter()
-    own = [(headers.CALLER, str(admitted.call.caller).encode()), *admitted.world.headers]
+    own = [(headers.CALLER, str(admitted.call.caller).encode()), *admitted.world.headers.get(admitted.call.service, ())]
     if admitted.row.trial_id:
         own.append((headers.TRIAL, admitted.row.trial_id.encode()))
     outgoing = replace(request, headers=[*headers.towards_world(request.headers, own), headers.VIA])

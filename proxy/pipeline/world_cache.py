@@ -6,6 +6,7 @@ from typing import Self
 from door.faults import Faults
 from door.messages.headers import Headers
 from door.redaction import Redactor
+from door.stubs import Stub
 from proxy.setup import Setup
 from proxy.store.entries import StoredWorld
 from sealing.config.scenario import ActorStep, Scenario
@@ -14,20 +15,27 @@ from sealing.config.scenario import ActorStep, Scenario
 @dataclass(frozen=True, slots=True)
 class CachedWorld:
     stored: StoredWorld
-    headers: Headers
+    headers: dict[str | None, Headers]  # by service
     redactor: Redactor
     faults: Faults
+    stubs: list[Stub]
     steps: list[ActorStep]
 
     @classmethod
     def of(cls, stored: StoredWorld, setup: Setup) -> Self:
-        headers = setup.world_headers(stored.headers)
+        encrypted: dict[str | None, str | None] = {name: own.get("headers") for name, own in stored.services.items()}
+        encrypted[None] = stored.headers
+        headers = {service: setup.unlock(locked) for service, locked in encrypted.items()}
         # A trial under another seal may name tools that this one lacks. Its calls are refused in any case.
         scenario = Scenario.model_validate(stored.scenario if stored.seal_digest == setup.seal.digest else {})
         return cls(
             stored=stored,
-            headers=[(name.lower().encode(), value.strip().encode()) for name, value in headers.items()],
-            redactor=setup.redactor.plus(headers.values()),
+            headers={
+                service: [(name.lower().encode(), value.strip().encode()) for name, value in own.items()]
+                for service, own in headers.items()
+            },
+            redactor=setup.redactor_of(stored),
             faults=scenario.fault_rules(setup.contract),
+            stubs=[entry.stub() for entry in scenario.stubs],
             steps=scenario.actor_steps,
         )

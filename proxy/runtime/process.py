@@ -68,7 +68,7 @@ async def run(
         stack.push_async_callback(pool.close)
         pipeline = Pipeline(setup, recorder, heartbeat, Upstreams(setup, pool), metrics, public_url)
         mcp = None
-        if setup.contract.mcp:
+        if setup.contract.mcp or any(map(setup.contract.is_mcp, setup.contract.services)):
             from proxy.inbound.mcp import Mcp  # the SDK takes over a second to import
 
             mcp = Mcp(setup, pipeline)

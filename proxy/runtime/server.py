@@ -50,8 +50,10 @@ def serve(options: Options, on_ready: Callable[[Ready], None], lifeline: int | N
         control = stack.enter_context(_bind("--control-port", options.control_host, options.control_port))
         public_url = (options.public_url or _url(data)).rstrip("/")
         trials, default = Trials(database, setup.identity, setup.seal), None
-        if options.world:
-            id = trials.register_default(setup.location(options.world, options.world_headers, {}))
+        if setup.bare_world:
+            id = trials.register_default(
+                setup.location(options.world, options.world_headers, {}, options.services, options.secrets)
+            )
             default = setup.addresses(public_url, id, worlds.DEFAULT)
         if options.private:
             stack.callback(_clear, database, trials, setup.identity.scope)

@@ -2,12 +2,12 @@
 
 import base64
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, bindparam, func, select, text, union_all
+from sqlalchemy import ColumnElement, Connection, Row, Text, bindparam, func, select, text, union_all
 
 from door.callers import HARNESS
 from door.outcomes import Outcome
@@ -62,15 +62,16 @@ def follow(database: Database, selection: Selection) -> Iterator[dict[str, Any]]
         time.sleep(_POLL_SECONDS)
 
 
-def unsettled(database: Database, world: Row[Any], server: str, within: timedelta) -> list[Row[Any]]:
+def unsettled(database: Database, world: Row[Any], servers: Iterable[str], within: timedelta) -> list[Row[Any]]:
     """The recent calls that a server may still be working on: those of the world's trial, and of any that has ended."""
     ids = union_all(select(action_log.c.id).where(is_pending), select(abandoned_calls.c.action_id))
     columns = action_log.c["id", "trial_id", "method", "agent_tool"]
+    server = trials.c.servers.op("->>", return_type=Text)(func.coalesce(action_log.c.service, ""))
     query = (
-        select(*columns, (clock - action_log.c.at).label("age"))
+        select(*columns, server.label("server"), (clock - action_log.c.at).label("age"))
         .join(trials, trials.c.id == action_log.c.trial_id)
         .where(action_log.c.id.in_(ids), action_log.c.caller != str(HARNESS), action_log.c.at > clock - within)
-        .where(trials.c.server == server, (trials.c.id == world.trial_id) | trials.c.ended_at.is_not(None))
+        .where(server.in_(list(servers)), (trials.c.id == world.trial_id) | trials.c.ended_at.is_not(None))
         .order_by(action_log.c.id)
     )
     with database.transaction() as connection:

@@ -17,6 +17,7 @@ class NewRow:
     arguments: dict[str, Any]
     argument_conflicts: list[str]
     flags: list[Flag]
+    service: str | None = None
     caller: str | None = None
     worker_id: str | None = None
     actor_id: str | None = None
@@ -39,6 +40,7 @@ class Admit:
     permission_refusal: Refusal | None = None  # comes after it
     notice: tuple[NoticeCode, str] | None = None
     faults: list[int] | None = None  # the positions of those that count the call
+    stubs: list[int] | None = None  # likewise
     step: int | None = None  # the actor step that the call is
     kind: str = "admit"
 
@@ -69,15 +71,27 @@ class Admitted:
     trial_id: str | None
     refusal: Refusal | None
     fault: int | None  # its position in the scenario
+    stub: int | None  # likewise
 
 
 @dataclass(frozen=True, slots=True)
 class StoredWorld:
     """What a sidecar needs to know of a world and its trial to serve their calls."""
 
+    id: str
+    trial_id: str | None  # its latest
     revision: str
     url: str | None
     headers: str | None  # encrypted
     operations: dict[str, str]
+    services: dict[str, dict[str, str]]  # each one's `url` or, from evaluation mode, its `sandbox`; and its `headers`
+    secrets: str | None  # encrypted
     seal_digest: str | None
-    scenario: dict[str, Any]  # less its checks and its input, which are the evaluator's
+    scenario: dict[str, Any]  # less the parts that only the runner needs
+
+    def url_of(self, service: str | None) -> str | None:
+        return self.services.get(service, {}).get("url") if service else self.url
+
+    def sandbox_of(self, service: str | None) -> str | None:
+        """Kept apart from `url`, so that evaluation mode can never reach a server that was registered outside it."""
+        return self.services.get(service or "", {}).get("sandbox")

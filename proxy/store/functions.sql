@@ -13,8 +13,9 @@ END $$;
 
 CREATE OR REPLACE FUNCTION worlddoor.look_up(world_id text) RETURNS jsonb LANGUAGE sql STABLE AS $$
     SELECT jsonb_build_object(
-        'revision', w.revision, 'url', w.url, 'headers', w.headers, 'operations', w.operations,
-        'seal_digest', t.seal_digest, 'scenario', coalesce(t.scenario - 'checks' - 'input', '{}'))
+        'id', w.id, 'trial_id', w.trial_id, 'revision', w.revision, 'url', w.url, 'headers', w.headers,
+        'operations', w.operations, 'services', w.services, 'secrets', w.secrets, 'seal_digest', t.seal_digest,
+        'scenario', coalesce(t.scenario - 'checks' - 'input' - 'fixture', '{}'))
     FROM worlddoor.worlds w LEFT JOIN worlddoor.trials t ON t.id = w.trial_id
     WHERE w.id = look_up.world_id
 $$;
@@ -47,6 +48,7 @@ DECLARE
     refusal jsonb := nullif(call -> 'request_refusal', 'null');
     notice  jsonb := nullif(call -> 'notice', 'null');
     fault   worlddoor.faults;
+    stub    integer;
     row_id  bigint;
 BEGIN
     SELECT w.name, w.revision, t.id AS trial_id, d.at AS deadline,
@@ -80,11 +82,17 @@ BEGIN
     ELSIF call -> 'faults' <> 'null' THEN
         fault := worlddoor.count_call(trial, ARRAY(SELECT jsonb_array_elements_text(call -> 'faults')::integer));
     END IF;
+    IF call -> 'stubs' <> 'null' AND refusal IS NULL AND fault.reaches_world IS NOT false THEN
+        WITH counted AS (
+            UPDATE worlddoor.stubs SET calls = calls + 1
+            WHERE trial_id = trial AND call -> 'stubs' @> to_jsonb(position) RETURNING *)
+        SELECT min(position) INTO stub FROM counted WHERE on_call IS NULL OR calls = ANY (on_call);
+    END IF;
 
     INSERT INTO worlddoor.action_log (
         at, world, trial_id, caller, worker_id, actor_id, parent_id, method, path, query, route, agent_tool, arguments,
-        argument_conflicts, flags, traceparent, unnamed_parts, request_body, outcome, refusal_code, refusal, fault,
-        status)
+        argument_conflicts, flags, traceparent, unnamed_parts, service, request_body, outcome, refusal_code, refusal,
+        fault, status)
     SELECT moment, here.name, trial, c.*, decode(call #>> '{row,request_body}', 'base64'),
            CASE WHEN refusal IS NOT NULL THEN 'refused' WHEN NOT fault.reaches_world THEN 'faulted' ELSE 'pending' END,
            refusal ->> 'code', refusal ->> 'detail', fault.mode,
@@ -92,7 +100,7 @@ BEGIN
     FROM jsonb_to_record(call -> 'row') AS c (
         caller text, worker_id text, actor_id text, parent_id bigint, method text, path text, query text, route text,
         agent_tool text, arguments jsonb, argument_conflicts text[], flags text[], traceparent text,
-        unnamed_parts jsonb)
+        unnamed_parts jsonb, service text)
     RETURNING id INTO row_id;
 
     IF call -> 'step' <> 'null' THEN
@@ -115,7 +123,8 @@ BEGIN
           AND t.key_id <> sidecar ->> 'key_id'
         ON CONFLICT DO NOTHING;
     END IF;
-    RETURN jsonb_build_object('id', row_id, 'trial_id', trial, 'refusal', refusal, 'fault', fault.position);
+    RETURN jsonb_build_object('id', row_id, 'trial_id', trial, 'refusal', refusal, 'fault', fault.position,
+                              'stub', stub);
 END $$;
 
 

@@ -42,10 +42,10 @@ class Recorder:
     async def admit(self, entry: Admit) -> Admitted | StoredWorld | None:
         """If the entry's revision is stale, no row is written. The answer is then the world as it is now, if any."""
         answer = await self._record(entry.world, entry)
-        if not answer or "id" not in answer:
+        if not answer or "refusal" not in answer:
             return StoredWorld(**answer) if answer else None
         refusal = (given := answer["refusal"]) and Refusal(Code(given["code"]), given["detail"], given["status"])
-        return Admitted(answer["id"], answer["trial_id"], refusal, answer["fault"])
+        return Admitted(answer["id"], answer["trial_id"], refusal, answer["fault"], answer["stub"])
 
     def settle(self, entry: Settle) -> Awaitable[list[int] | None]:
         """The actor steps that are this call's to run. None if its trial has frozen the row."""

@@ -49,6 +49,8 @@ worlds = Table(
     Column("trial_id", Text),  # the latest that occupied it
     Column("had_started", Boolean, nullable=False, server_default=false()),
     Column("revision", Text, nullable=False),  # new with every change, so that a sidecar's copy cannot go stale
+    Column("services", JSONB, nullable=False, server_default="{}"),
+    Column("secrets", Text),  # encrypted
     UniqueConstraint("scope", "name"),
 )
 
@@ -75,7 +77,7 @@ trials = Table(
     Column("expires_at", Instant),
     Column("ended_at", Instant),
     Column("frozen_at", Instant),
-    Column("server", Text),  # where its calls go, so that trials which share a server can be found
+    Column("servers", JSONB),  # where each service's calls go, so that trials which share a server can be found
     Index("trials_by_age", "project", "created_at"),
     Index("trials_unfrozen", "scope", postgresql_where=text("frozen_at IS NULL")),
 )
@@ -100,6 +102,15 @@ faults = Table(
     Column("on_call", ARRAY(BigInteger)),
     Column("calls", BigInteger, nullable=False, server_default=text("0")),
     Column("applied", Boolean, nullable=False, server_default=false()),
+)
+
+stubs = Table(
+    "stubs",
+    metadata,
+    _of_trial(),
+    Column("position", Integer, primary_key=True),
+    Column("on_call", ARRAY(BigInteger)),
+    Column("calls", BigInteger, nullable=False, server_default=text("0")),
 )
 
 actor_steps = Table(
@@ -184,6 +195,7 @@ action_log = Table(
     Column("settled_at", Instant),
     Column("answered_at", Instant),
     Column("unnamed_parts", JSONB),
+    Column("service", Text),
     Index("action_log_by_trial", "trial_id", "id"),
     Index("action_log_pending", "trial_id", postgresql_where=text("outcome = 'pending'")),
 )

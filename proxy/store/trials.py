@@ -12,7 +12,7 @@ from sqlalchemy.dialects.postgresql import aggregate_order_by, insert
 from door.outcomes import NoticeCode, Status
 from proxy.store import closing, heartbeat, worlds
 from proxy.store.database import ConflictError, Database, NotFoundError
-from proxy.store.schema import actor_steps, attempts, clock, deadlines, faults, notices, trials
+from proxy.store.schema import actor_steps, attempts, clock, deadlines, faults, notices, stubs, trials
 from proxy.store.worlds import DEFAULT, Identity, Location
 from sealing.config.scenario import Scenario
 from sealing.config.seal import Seal
@@ -65,6 +65,11 @@ class Trials:
         with self._database.transaction() as connection:
             return self._current(connection, trial_id)
 
+    def now(self) -> datetime:
+        with self._database.transaction() as connection:
+            moment: datetime = connection.execute(_NOW).scalar_one()
+        return moment
+
     def latest(self, world: str | None, limit: int) -> list[Row[Any]]:
         query = _TRIALS.where(trials.c.world == world) if world else _TRIALS
         with self._database.transaction() as connection:
@@ -76,7 +81,9 @@ class Trials:
         """Start a trial in place of the standing one. With no scenario, go back to a standing trial."""
         with self._database.transaction() as connection:
             world = worlds.find(connection, self._identity.scope, world_name, lock=True)
-            if world.url is None and self._identity.manifest_digest is None:
+            from_evaluation = any("sandbox" in own for own in world.services.values())
+            from_evaluation |= not (world.url or self._seal.contract.services)
+            if from_evaluation and self._identity.manifest_digest is None:
                 raise ConflictError(
                     f'the world "{world_name}" was made in evaluation mode, and this sidecar is not in it'
                 )
@@ -201,7 +208,11 @@ class Trials:
         missing = self._seal.unenforced(deadlines=bool(scenario.budgets(self._seal.contract)))
         document = scenario.document()
         row = asdict(identity) | {"id": trial_id, "world_id": world.id, "world": world.name, "standing": given is None}
-        row |= {"scenario": document, "scenario_digest": digest(document), "server": worlds.server(world, identity)}
+        row |= {
+            "scenario": document,
+            "scenario_digest": digest(document),
+        }
+        row["servers"] = worlds.servers(world, identity, self._seal.contract.services)
         # A held trial replaces the standing one too, or the agent would go on without the limits that it was to have.
         if world.trial_id:
             closing.end(connection, world.trial_id, Status.CLOSED)
@@ -225,14 +236,17 @@ class Trials:
         contract = self._seal.contract
         for position, entry in enumerate(scenario.faults):
             fault = entry.fault(contract)
-            counter = {
+            counter: dict[str, Any] = {
                 "label": f"faults[{position}], {fault.mode} on {entry.tool or entry.route},",
                 "mode": fault.mode.value,
                 "reaches_world": fault.mode.reaches_world,
                 "status": int(fault.status),
-                "on_call": [entry.on_call] if isinstance(entry.on_call, int) else entry.on_call,
+                "on_call": _listed(entry.on_call),
             }
             connection.execute(insert(faults), counter | {"trial_id": trial_id, "position": position})
+        for position, stub in enumerate(scenario.stubs):
+            counter = {"trial_id": trial_id, "position": position, "on_call": _listed(stub.on_call)}
+            connection.execute(insert(stubs), counter)
         for position, step in enumerate(scenario.actor_steps):
             label = f"actor_steps[{position}], {step.tool} by {step.actor} on {step.on_tool},"
             connection.execute(insert(actor_steps), {"trial_id": trial_id, "position": position, "label": label})
@@ -251,3 +265,7 @@ class Trials:
             deadline = {"trial_id": trial_id, "worker_id": worker_id, "at": now + timedelta(seconds=seconds)}
             connection.execute(insert(deadlines), deadline)
         return now
+
+
+def _listed(on_call: int | list[int] | None) -> list[int] | None:
+    return [on_call] if isinstance(on_call, int) else on_call

@@ -1,6 +1,7 @@
 """Worlds. Whatever changes a world or its trial first takes the world's row lock, as the recorder does."""
 
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
 from typing import Any
 from uuid import uuid4
 
@@ -19,7 +20,10 @@ _UPSERT = (
     insert(worlds)
     .on_conflict_do_update(
         index_elements=["scope", "name"],
-        set_={name: insert(worlds).excluded[name] for name in ("url", "headers", "operations", "revision")},
+        set_={
+            name: insert(worlds).excluded[name]
+            for name in ("url", "headers", "operations", "services", "secrets", "revision")
+        },
     )
     .returning(worlds.c.id)
 )
@@ -47,6 +51,8 @@ class Location:
     url: str | None
     headers: str | None  # encrypted
     operations: dict[str, str]
+    services: dict[str, dict[str, str]] = field(default_factory=dict)  # as in `StoredWorld`
+    secrets: str | None = None  # encrypted
 
 
 def create(connection: Connection, scope: str, name: str, location: Location, *, replace: bool = False) -> str:
@@ -64,9 +70,11 @@ def find(connection: Connection, scope: str, name: str, *, lock: bool = False) -
     raise NotFoundError(f'no world is named "{name}"')
 
 
-def server(world: Row[Any], identity: Identity) -> str:
-    """A name that two worlds share if their calls go to the same place."""
-    return str(world.url).rstrip("/") if world.url else digest([identity.manifest_digest, world.operations])
+def servers(world: Row[Any], identity: Identity, services: Iterable[str]) -> dict[str, str]:
+    """By service, or "" where there are none: a name that two worlds share if those calls go to the same place."""
+    given = {name: own.get("url") or own.get("sandbox") for name, own in world.services.items()} | {"": world.url}
+    sandboxes = digest([identity.manifest_digest, world.operations])
+    return {name: (given.get(name) or f"{sandboxes}/{name}").rstrip("/") for name in list(services) or [""]}
 
 
 def names(connection: Connection, scope: str) -> list[str]:

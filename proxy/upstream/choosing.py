@@ -1,4 +1,4 @@
-"""Which upstream serves a call: the world's own server or, in evaluation mode, what the manifest names."""
+"""Which upstream serves a call: the server of its world or service or, in evaluation mode, what the manifest names."""
 
 from functools import lru_cache, partial
 
@@ -9,24 +9,46 @@ from proxy.store.entries import StoredWorld
 from proxy.upstream import Upstream
 from proxy.upstream.fake import FakeUpstream, NoUpstream
 from proxy.upstream.http import ConnectionPool, HttpUpstream
+from sealing.config.manifest import Manifest, hook_key
+
+_OTHER_MANIFEST = NoUpstream("it was registered for a sidecar with another manifest")
 
 
 class Upstreams:
     def __init__(self, setup: Setup, pool: ConnectionPool) -> None:
         self._contract, self._manifest = setup.contract, setup.manifest
-        self._hooks = {f"{route.method} {route.fill({})}": hook for hook, route in setup.contract.hook_routes.items()}
-        self._server = lru_cache(maxsize=1024)(partial(HttpUpstream, pool))
+        self._http = lru_cache(maxsize=1024)(partial(HttpUpstream, pool))
 
     def of(self, world: StoredWorld, call: Call) -> Upstream:
-        if (manifest := self._manifest) is None:
-            return self._server(world.url, "world") if world.url else NoUpstream()
+        if self._manifest is None:
+            return self.of_service(world, call.service)
         if call.action.tool:
-            name = manifest.capabilities[self._contract.tools[call.name].capability or ""].operation
+            name = self._manifest.capabilities[self._contract.tools[call.name].capability or ""].operation
+        elif call.caller == HARNESS:
+            hooks = {f"{r.method} {r.fill({})}": hook for hook, r in self._contract.hooks_of(call.service).items()}
+            name = self._manifest.hooks[hook_key(call.service, hooks[call.name])]
         else:
-            name = manifest.hooks[self._hooks[call.name]] if call.caller == HARNESS else None
+            name = None
+        return self._operation(self._manifest, world, call.service, name)
+
+    def of_service(self, world: StoredWorld, service: str | None) -> Upstream:
+        """In evaluation mode, the first sandbox that a tool of the service is routed to."""
+        if manifest := self._manifest:
+            needs = (tool.capability or "" for tool in self._contract.tools.values() if tool.service == service)
+            routes = (manifest.capabilities[capability] for capability in needs)
+            name = next((route.operation for route in routes if route.route == "sandbox"), None)
+            return self._operation(manifest, world, service, name)
+        if url := world.url_of(service):
+            return self._server(world, service, url, "world")
+        return NoUpstream(f"{service} has no address, and no stub answers this call") if service else _OTHER_MANIFEST
+
+    def _operation(self, manifest: Manifest, world: StoredWorld, service: str | None, name: str | None) -> Upstream:
         if name is None:
-            return NoUpstream()
+            return _OTHER_MANIFEST
         if (operation := manifest.operations[name]).url is None:
             return FakeUpstream(operation)
-        url = world.operations.get(name, operation.url)
-        return NoUpstream() if manifest.unsafe(url) else self._server(url, "sandbox")
+        url = world.sandbox_of(service) or world.operations.get(name, operation.url)
+        return _OTHER_MANIFEST if manifest.unsafe(url) else self._server(world, service, url, "sandbox")
+
+    def _server(self, world: StoredWorld, service: str | None, url: str, served_by: str) -> Upstream:
+        return self._http(url, served_by)

@@ -10,16 +10,18 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field
 
 from door.callers import AGENT, Caller, Role
-from door.routing.actions import Router
-from door.routing.routes import METHODS, READ_METHODS, Route, Tool
+from door.routing.actions import Action, Router
+from door.routing.routes import METHODS, READ_METHODS, Route, Tool, mcp_route
 from door.routing.styles import FIELD_STYLES, PATH_STYLES, Encoding, Style
-from sealing.config import documents
-from sealing.config.documents import Conditions, Document, ExactJson, Pointer, Problem, RouteText, unknown
+from sealing.config import documents, services
+from sealing.config.documents import Conditions, Document, ExactJson, Problem, RouteText, unknown
+from sealing.config.services import Hooks, ServiceEntry
 
 AGENT_ENV = "TOOLS_API_URL"
 ID_PATTERN = r"[A-Za-z0-9_.-]{1,128}"
 MCP_PATH = "/mcp"
 _FOREIGN_VARIABLE = re.compile(r":\w+|<.+>|\*+\w*|\[.+\]")  # as Express, Flask and Next.js write one
+_HTTP_KEYS = {"route", "query", "body_format", "body_argument", "content_type", "encoding"}
 
 Effect = Literal["read", "write"]
 
@@ -37,8 +39,14 @@ class EncodingEntry(Document):
 
 
 class ToolEntry(Document):
-    route: RouteText
+    service: str | None = None
+    """With `services`, the one that it belongs to."""
+    route: RouteText | None = None
     """A method and a path template, such as `GET /orders/{order_id}`. A `{path+}` takes one or more segments."""
+    mcp_tool: str | None = None
+    """For a tool of an MCP service, in place of `route`: the server's name for it. By default the tool's id."""
+    errors_change_nothing: bool = False
+    """For a tool of an MCP service: a call that ends in `isError` did nothing. Otherwise such a write is in doubt."""
     description: str | None = None
     parameters: dict[str, ExactJson] | None = None
     """A JSON Schema of the arguments, shown to MCP clients."""
@@ -61,8 +69,9 @@ class ToolEntry(Document):
 
     def build(self, name: str) -> Tool:
         encoding = {argument: entry.build() for argument, entry in self.encoding.items()}
-        route, query = Route.parse(self.route), frozenset(self.query)
-        return Tool(name, route, query, self.body_format, self.body_argument, self.content_type, encoding)
+        route = mcp_route(self.mcp_tool or name) if self.route is None else Route.parse(self.route)
+        body = self.body_format, self.body_argument, self.content_type
+        return Tool(name, route, frozenset(self.query), *body, encoding, self.service)
 
 
 class WorkerEntry(Document):
@@ -80,19 +89,6 @@ class ActorEntry(Document):
     allowed_tools: list[str] = Field(default=[])
 
 
-class Hooks(Document):
-    reset: RouteText | None = None
-    """The route that puts the world back to its first state."""
-    snapshot: RouteText | None = None
-    """The route that returns the world's state as JSON."""
-    ignore: list[Pointer] = Field(default=[])
-    """JSON Pointers to the parts of a snapshot that change by themselves. `*` stands for any one key or index."""
-
-    @property
-    def routes(self) -> dict[str, str]:
-        return self.model_dump(include={"reset", "snapshot"}, exclude_none=True)
-
-
 class Contract(Document):
     """The tools of a world, and who may use which."""
 
@@ -107,6 +103,8 @@ class Contract(Document):
     """What `tools/list` shows a worker."""
     rewrite_urls: bool = False
     """Replace the world's address with the caller's channel in text bodies. In headers it is always replaced."""
+    services: dict[str, ServiceEntry] = Field(default={})
+    """With none, there is one world."""
     tools: dict[str, ToolEntry] = Field(default={})
     workers: dict[str, WorkerEntry] = Field(default={})
     actors: dict[str, ActorEntry] = Field(default={})
@@ -117,12 +115,17 @@ class Contract(Document):
         return {name: entry.build(name) for name, entry in self.tools.items()}
 
     @cached_property
-    def hook_routes(self) -> dict[str, Route]:
-        return {name: Route.parse(route) for name, route in self.hooks.routes.items()}
+    def routers(self) -> dict[str | None, Router]:
+        """By service. None is the one world of a contract with no services."""
+        tools: dict[str | None, list[Tool]] = {service: [] for service in (None, *self.services)}
+        for tool in self.tools_by_name.values():
+            tools[tool.service].append(tool)
+        return {service: Router(own, self.hooks_of(service).values()) for service, own in tools.items()}
 
     @cached_property
-    def router(self) -> Router:
-        return Router(self.tools_by_name.values(), self.hook_routes.values())
+    def service_envs(self) -> dict[str, str]:
+        """Each service that has one, and the variable that holds the agent's address for it."""
+        return {name: service.address_env for name, service in self.services.items() if service.address_env}
 
     @cached_property
     def address_envs(self) -> dict[str, str]:
@@ -134,6 +137,45 @@ class Contract(Document):
         """Everyone who can have a channel."""
         workers = [Caller(Role.WORKER, id) for id in self.address_envs]
         return [AGENT, *workers, *(Caller(Role.ACTOR, id) for id in self.actors)]
+
+    def hooks_of(self, service: str | None) -> dict[str, Route]:
+        hooks = self.services[service].hooks if service else self.hooks
+        return {name: Route.parse(route) for name, route in hooks.routes.items()}
+
+    def is_mcp(self, service: str | None) -> bool:
+        return service in self.services and self.services[service or ""].protocol == "mcp"
+
+    def mcp_names(self, service: str | None) -> dict[str, str]:
+        """An MCP service's tools: the server's name for each, and its id."""
+        return {tool.mcp_tool or id: id for id, tool in self.tools.items() if tool.service == service}
+
+    def split_service(self, path: str) -> tuple[str | None, str]:
+        """The service that a path starts with, and the rest. Only its exact name will do."""
+        if not self.services:
+            return None, path
+        name, _, rest = path[1:].partition("/")
+        return (name, f"/{rest}") if name in self.services and path.startswith("/") else (None, path)
+
+    def resolve(self, service: str | None, method: str, path: str) -> Action:
+        """The action of a plain HTTP request."""
+        if self.services and service is None:
+            return Action(flaw=f"the path must start with a service: /{', /'.join(self.services)}")
+        if self.is_mcp(service):
+            return Action(flaw=f"{service} speaks only MCP")
+        return self.routers[service].resolve(method, path)
+
+    def only(self, service: str) -> "Contract":
+        """One HTTP service, as if it were the whole world."""
+        tools = {id: t.model_copy(update={"service": None}) for id, t in self.tools.items() if t.service == service}
+        lists = {c: [id for id in self.allowed_to(c) if id in tools] for c in self.callers}
+        return Contract(
+            name=self.name,
+            methods=self.methods,
+            tools=tools,
+            workers={c.worker_id: WorkerEntry(address_env="_", tools=own) for c, own in lists.items() if c.worker_id},
+            actors={c.actor_id: ActorEntry(allowed_tools=own) for c, own in lists.items() if c.actor_id},
+            hooks=Hooks(**dict(self.services[service].hooks)),
+        )
 
     def effect(self, name: str) -> Effect:
         return self.tools[name].effect or ("read" if self.tools_by_name[name].route.method in READ_METHODS else "write")
@@ -165,13 +207,14 @@ class Contract(Document):
         # `/files/a.json` is refused as well as `/files/a`, so a tool whose route ends in a format is affected too.
         ends = {tool.route.segments[-1].texts[-1] for tool in self.tools_by_name.values()}
         formats = ["", *sorted(end for end in ends if end.startswith("."))]
-        for hook, route in self.hook_routes.items():
+        for service, hook, route in ((s, *each) for s in self.routers for each in self.hooks_of(s).items()):
             spellings = (route.template.rstrip("/") + suffix for suffix in formats)
-            for tool in dict.fromkeys(tool for path in spellings for tool in self.router.lookalikes(path)):
+            for tool in dict.fromkeys(tool for path in spellings for tool in self.routers[service].lookalikes(path)):
                 if tool.route.names:
                     yield (
-                        f'hooks.{hook}: "{route}" is also a path of the tool {tool.name} ("{tool.route}"), so that call'
-                        " of the tool is refused to every caller. Give the hook a path that no tool matches."
+                        f'{_hooks_place(service)}.{hook}: "{route}" is also a path of the tool {tool.name}'
+                        f' ("{tool.route}"), so that call of the tool is refused to every caller. Give the hook a path'
+                        " that no tool matches."
                     )
 
 
@@ -191,7 +234,9 @@ def _problems(contract: Contract) -> Iterator[Problem]:
         for id in ids:
             if not re.fullmatch(ID_PATTERN, id):
                 yield f"{table}.{id}", "an id is 1 to 128 characters of A-Z, a-z, 0-9, _, . and -"
-    yield from _route_problems(contract)
+    yield from _service_problems(contract)
+    for service in dict.fromkeys([None, *contract.services]):
+        yield from _route_problems(contract, service)
     yield from _address_problems(contract)
     for name, tool in contract.tools.items():
         yield from _schema_problems(f"tools.{name}.parameters", tool.parameters or {})
@@ -202,9 +247,40 @@ def _problems(contract: Contract) -> Iterator[Problem]:
         yield from unknown_tools(contract, f"actors.{id}.allowed_tools", *actor.allowed_tools)
 
 
-def _route_problems(contract: Contract) -> Iterator[Problem]:
-    declared = {f"tools.{name}.route": tool.route for name, tool in contract.tools.items()}
-    declared |= {f"hooks.{name}": route for name, route in contract.hooks.routes.items()}
+def _service_problems(contract: Contract) -> Iterator[Problem]:
+    for name, service in contract.services.items():
+        yield from services.problems(name, service)
+    for hook in contract.hooks.routes if contract.services else ():
+        yield f"hooks.{hook}", f"with services, each has its own. Move it to `services.<name>.hooks.{hook}`."
+    for id, tool in contract.tools.items():
+        if tool.service not in (contract.services or [None]):
+            missing = f"is required, since the contract has services: {', '.join(contract.services)}"
+            yield (
+                f"tools.{id}.service",
+                unknown("service", tool.service, contract.services) if tool.service else missing,
+            )
+        elif contract.is_mcp(tool.service):
+            for key in sorted(tool.model_fields_set & _HTTP_KEYS):
+                yield f"tools.{id}.{key}", f"is for HTTP, and {tool.service} is an MCP service"
+        elif tool.route is None:
+            yield f"tools.{id}.route", "is required"
+        else:
+            for key in sorted(tool.model_fields_set & {"mcp_tool", "errors_change_nothing"}):
+                yield f"tools.{id}.{key}", 'is for a tool of a service with protocol = "mcp"'
+
+
+def _hooks_place(service: str | None) -> str:
+    return f"services.{service}.hooks" if service else "hooks"
+
+
+def _route_problems(contract: Contract, service: str | None) -> Iterator[Problem]:
+    tools = {id: tool for id, tool in contract.tools.items() if tool.service == service}
+    if contract.is_mcp(service):
+        yield from _mcp_name_problems(tools)
+        return
+    hooks = contract.services[service].hooks if service else contract.hooks
+    declared = {f"tools.{name}.route": tool.route for name, tool in tools.items() if tool.route is not None}
+    declared |= {f"{_hooks_place(service)}.{name}": route for name, route in hooks.routes.items()}
     alike: dict[object, list[tuple[str, Route]]] = defaultdict(list)
     for place, text in declared.items():
         try:
@@ -212,17 +288,29 @@ def _route_problems(contract: Contract) -> Iterator[Problem]:
         except ValueError as error:
             yield place, str(error)
             continue
-        if place.startswith("hooks.") and route.names:
+        if not place.startswith("tools.") and route.names:
             yield place, "a hook has no variables: the harness has no values to put there"
         if place.startswith("tools.") and route.method not in contract.methods:
             yield place, f"{route.method} is not in `methods`. Add it there."
-        if contract.mcp and route.template.removesuffix("/") == MCP_PATH:
+        if contract.mcp and not service and route.template.removesuffix("/") == MCP_PATH:
             yield place, f"{MCP_PATH} is the door's own while `mcp` is true"
         group = alike[route.literals]
         for other_place, other in group:
             if route.ties(other):
                 yield place, f'"{route}" ties with "{other}" of {other_place}: one request would match both'
         group.append((place, route))
+
+
+def _mcp_name_problems(tools: dict[str, ToolEntry]) -> Iterator[Problem]:
+    owners: dict[str, str] = {}
+    for id, tool in tools.items():
+        name = tool.mcp_tool or id
+        if (owner := owners.setdefault(name, id)) != id:
+            yield f"tools.{id}.mcp_tool", f'"{name}" is the tool {owner} already'
+        try:
+            mcp_route(name)
+        except ValueError:
+            yield f"tools.{id}.mcp_tool", "the door cannot serve a name with a slash, a backslash or a semicolon in it"
 
 
 def _schema_problems(place: str, schema: dict[str, Any]) -> Iterator[Problem]:
@@ -267,18 +355,22 @@ def _encoding_problem(tool: Tool, argument: str, encoding: Encoding) -> str | No
 
 def _address_problems(contract: Contract) -> Iterator[Problem]:
     owners = {AGENT_ENV: "the agent"}
-    for id, worker in contract.workers.items():
-        place, name = f"workers.{id}.address_env", worker.address_env
-        if worker.binding == "shared":
-            continue
+    separate = {id: worker.address_env for id, worker in contract.workers.items() if worker.binding != "shared"}
+    entries = [("workers", *each) for each in separate.items()] + [
+        ("services", *e) for e in contract.service_envs.items()
+    ]
+    for table, id, name in entries:
+        place = f"{table}.{id}.address_env"
         if name is None:
             yield place, 'a separate worker needs one, to be given its channel. Or set binding = "shared".'
         elif not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
             yield place, f'"{name}" is not the name of an environment variable'
         elif name in ("PORT", "PATH") or name.startswith("WORLDDOOR_"):
             yield place, f"{name} has another use in a worker's environment"
-        elif owners.setdefault(name, id) != id:
+        elif name in owners:
             yield place, f"{name} is already the address of {owners[name]}, so their calls could not be told apart"
+        else:
+            owners[name] = id
 
 
 def _list_problems(contract: Contract, place: str, worker: WorkerEntry) -> Iterator[Problem]:

@@ -94,6 +94,11 @@ class Manifest(Document):
         return f"{address.host} is not in `sandbox_hosts`, and is neither loopback nor a Unix socket"
 
 
+def hook_key(service: str | None, hook: str) -> str:
+    """A service's hook is bound as `"git.reset"`."""
+    return f"{service}.{hook}" if service else hook
+
+
 def load(path: Path, contract: Contract) -> Manifest:
     return documents.validate(Manifest, documents.read(path), path, lambda manifest: _problems(manifest, contract))
 
@@ -123,11 +128,12 @@ def _problems(manifest: Manifest, contract: Contract) -> Iterator[Problem]:
             yield f"capabilities.{tool.capability}", f"is missing, and the tool {name} needs it"
     yield from _capability_problems(manifest)
     yield from _operation_problems(manifest)
-    for hook in contract.hook_routes:
+    hooks = [hook_key(service, hook) for service in contract.routers for hook in contract.hooks_of(service)]
+    for hook in hooks:
         if manifest.hooks.get(hook) not in manifest.operations:
             yield f"hooks.{hook}", "the contract has this hook, so it must be bound to one of `operations`"
-    for hook in manifest.hooks.keys() - {"reset", "snapshot"}:
-        yield f"hooks.{hook}", unknown("hook", hook, ("reset", "snapshot"))
+    for hook in manifest.hooks.keys() - (known := {"reset", "snapshot", *hooks}):
+        yield f"hooks.{hook}", unknown("hook", hook, known)
 
 
 def _header_problems(manifest: Manifest) -> Iterator[Problem]:

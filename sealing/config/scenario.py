@@ -1,5 +1,6 @@
 """The scenario: when workers must stop, what goes wrong and what to check. It grants nothing."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -12,12 +13,14 @@ from pydantic import Field
 from door import values
 from door.callers import Caller
 from door.faults import Fault, Faults, Mode
-from door.matching import tree
+from door.matching import conditions, tree
 from door.outcomes import NoticeCode
 from door.routing.routes import Route
+from door.stubs import Stub
 from sealing.config import documents
+from sealing.config.addresses import check_headers
 from sealing.config.contract import Contract, unknown_tools
-from sealing.config.documents import MANY, ONE, ONE_OR_MANY, Document, Json, Problem, RouteText, unknown
+from sealing.config.documents import MANY, ONE, ONE_OR_MANY, Conditions, Document, Json, Problem, RouteText, unknown
 from sealing.errors import InputError
 
 TASK = "task"
@@ -26,6 +29,8 @@ YEAR_SECONDS = 365 * 24 * 3600
 Seconds = Annotated[float, Field(ge=0, le=YEAR_SECONDS)]
 Ordinal = Annotated[int, Field(ge=1, lt=2**31)]
 Count = Annotated[int, Field(ge=0, lt=2**31)]
+OnCall = Annotated[Annotated[Ordinal, ONE] | Annotated[list[Ordinal], Field(min_length=1), MANY], ONE_OR_MANY]
+Status = Annotated[int, Field(ge=200, le=599)]
 Expect = Literal["committed", "not_committed", "attempted", "not_attempted", "refused"]
 
 
@@ -33,14 +38,14 @@ class FaultEntry(Document):
     tool: str | None = None
     route: RouteText | None = None
     """In place of `tool`. The route need not belong to a tool."""
+    service: str | None = None
+    """With `route`, in a contract with services: whose route it is."""
     caller: str | None = None
     """`agent`, `worker:<id>` or `actor:<id>`. Absent: the agent and its workers."""
     mode: Annotated[Mode, Field(strict=False)]
-    on_call: (
-        Annotated[Annotated[Ordinal, ONE] | Annotated[list[Ordinal], Field(min_length=1), MANY], ONE_OR_MANY] | None
-    ) = None
+    on_call: OnCall | None = None
     """Which of the matching calls, counted from 1. Refused calls do not count. Absent: every call."""
-    status: Annotated[int, Field(ge=200, le=599)] | None = None
+    status: Status | None = None
     body: Json = None
     delay_seconds: Annotated[float, Field(ge=0, le=3600)] | None = None
     """How long the answer is held back. By default 1 for `delay`, else 0."""
@@ -53,7 +58,31 @@ class FaultEntry(Document):
             status=self.status or self.mode.status,
             body={"error": self.mode.status.phrase} if self.body is None else self.body,
             delay_seconds=float(self.mode is Mode.DELAY) if self.delay_seconds is None else self.delay_seconds,
+            service=contract.tools[self.tool].service if self.tool else self.service,
         )
+
+
+class StubEntry(Document):
+    """An answer that the door gives in the world's place."""
+
+    tool: str
+    where: Conditions | None = None
+    """Only calls whose arguments surely meet these conditions."""
+    on_call: OnCall | None = None
+    """Which of the matching calls, counted from 1. Absent: every call."""
+    status: Status = 200
+    headers: dict[str, str] = Field(default={})
+    body: Json = None
+    """Sent as JSON. Text goes as it is if `headers` has a Content-Type."""
+
+    def stub(self) -> Stub:
+        head = {name.lower().encode(): value.strip().encode() for name, value in self.headers.items()}
+        if isinstance(self.body, str) and b"content-type" in head:
+            body = self.body.encode()
+        elif body := b"" if self.body is None else json.dumps(self.body).encode():
+            head.setdefault(b"content-type", b"application/json")
+        head[b"content-length"] = b"%d" % len(body)
+        return Stub(self.tool, conditions.parse(self.where or {}), self.status, list(head.items()), body)
 
 
 class ActorStep(Document):
@@ -100,6 +129,9 @@ class Scenario(Document):
     no_calls_ok: bool = False
     """Set this if it is correct for the agent to call no tool."""
     faults: Annotated[list[FaultEntry], Field(max_length=1000)] = Field(default=[])
+    fixture: Json = None
+    """The data to start from: the reset hook's JSON body, or its command's standard input."""
+    stubs: Annotated[list[StubEntry], Field(max_length=1000)] = Field(default=[])
     actor_steps: Annotated[list[ActorStep], Field(max_length=1000)] = Field(default=[])
     checks: Annotated[list[Check], Field(max_length=1000)] = Field(default=[])
 
@@ -175,6 +207,8 @@ def _problems(scenario: Scenario, contract: Contract) -> Iterator[Problem]:
         yield "worker_budget_seconds", "the contract has no separate worker that a deadline could apply to"
     for position, fault in enumerate(scenario.faults):
         yield from _fault_problems(contract, f"faults[{position}]", fault)
+    for position, stub in enumerate(scenario.stubs):
+        yield from _stub_problems(contract, f"stubs[{position}]", stub)
     for position, step in enumerate(scenario.actor_steps):
         yield from _step_problems(contract, f"actor_steps[{position}]", step)
     for position, check in enumerate(scenario.checks):
@@ -193,12 +227,26 @@ def _fault_problems(contract: Contract, place: str, fault: FaultEntry) -> Iterat
             Route.parse(fault.route)
         except ValueError as error:
             yield f"{place}.route", str(error)
+    if fault.tool is not None and fault.service is not None:
+        yield f"{place}.service", "a tool has its own. This key goes with `route`."
+    elif fault.route is not None and fault.service not in (contract.services or [None]):
+        yield f"{place}.service", unknown("service", fault.service or "", contract.services)
     if fault.caller is not None:
         yield from _caller_problems(contract, f"{place}.caller", fault.caller, workers_only=False)
     if fault.mode is Mode.DELAY and (fault.status or fault.body is not None):
         yield place, "a delay passes the world's answer on, so it has no `status` or `body`"
     if fault.status in (204, 304):
         yield f"{place}.status", f"a fault's answer has a body, which {fault.status} forbids"
+
+
+def _stub_problems(contract: Contract, place: str, stub: StubEntry) -> Iterator[Problem]:
+    yield from unknown_tools(contract, f"{place}.tool", stub.tool)
+    if stub.status in (204, 304) and stub.body is not None:
+        yield f"{place}.body", f"an answer with status {stub.status} has no body"
+    try:
+        check_headers(stub.headers)
+    except ValueError as error:
+        yield f"{place}.headers", str(error)
 
 
 def _step_problems(contract: Contract, place: str, step: ActorStep) -> Iterator[Problem]:
@@ -225,8 +273,6 @@ def _check_problems(contract: Contract, place: str, check: Check) -> Iterator[Pr
             re.compile(check.reply_matches)
         except (re.error, OverflowError, RecursionError) as error:
             yield f"{place}.reply_matches", f"is not a regular expression: {error}"
-    if check.state and not contract.hooks.snapshot:
-        yield f"{place}.state", "needs a `snapshot` hook in the contract"
     for pointer in check.state or ():
         if pointer and not documents.POINTER.fullmatch(pointer):
             yield f"{place}.state", f'"{pointer}" is not a JSON Pointer, such as "/orders/1043/status"'

@@ -1,6 +1,8 @@
 """The seal: a folder built from a contract, the same bytes every time, and the only thing that the door enforces."""
 
 import json
+from collections import defaultdict
+from collections.abc import Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -63,16 +65,16 @@ class AllowLists:
         self._path = path if data else None
         self._seen: tuple[int, ...] = ()
         self._problem: str | None = None
-        self._routes = {
-            Caller(role, id): frozenset(f"{action['method']} {action['route']}" for action in actions)
-            for role in (Role.WORKER, Role.ACTOR)
-            for id, actions in json.loads(data or b"{}").get(f"{role}s", {}).items()
-        }
+        self._routes: dict[tuple[Caller, str | None], set[str]] = defaultdict(set)
+        for role in (Role.WORKER, Role.ACTOR):
+            for id, actions in json.loads(data or b"{}").get(f"{role}s", {}).items():
+                for action in actions:
+                    self._routes[Caller(role, id), action.get("service")].add(f"{action['method']} {action['route']}")
 
-    def of(self, caller: Caller) -> frozenset[str]:
+    def of(self, caller: Caller, service: str | None = None) -> Set[str]:
         if problem := self.problem():
             raise UnreadableListError(problem)
-        return self._routes.get(caller, frozenset())
+        return self._routes.get((caller, service), frozenset())
 
     def problem(self) -> str | None:
         """Why the lists cannot be used now. Costs one `stat` unless the file has changed."""
@@ -150,8 +152,12 @@ def _broken(folder: Path, cause: str) -> BrokenSealError:
 
 
 def _actions(contract: Contract, caller: Caller) -> list[dict[str, str]]:
-    routes = [contract.tools_by_name[name].route for name in sorted(set(contract.allowed_to(caller)))]
-    return [{"method": route.method, "route": route.template} for route in routes]
+    tools = [contract.tools_by_name[name] for name in sorted(set(contract.allowed_to(caller)))]
+    return [
+        {"method": tool.route.method, "route": tool.route.template}
+        | ({"service": tool.service} if tool.service else {})
+        for tool in tools
+    ]
 
 
 def _dump(value: Any) -> bytes:

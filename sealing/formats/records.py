@@ -95,10 +95,11 @@ class Row(Record):
     """When the caller had the world's answer. Null if it never did."""
     unnamed_parts: list[str | None] | None = None
     """If this is all that `arguments` lacks: each file or unnamed body as text, or null if it is not kept."""
+    service: str | None = None
 
 
 # A row's digest covers its keys, so a new column is a new format, and earlier rows go on without it.
-_ROW_KEYS_SINCE = {"format": 2, "settled_at": 2, "answered_at": 2, "unnamed_parts": 2}
+_ROW_KEYS_SINCE = {"format": 2, "settled_at": 2, "answered_at": 2, "unnamed_parts": 2, "service": 2}
 
 
 @cache
@@ -112,6 +113,7 @@ class UnsettledWrite(Record):
 
     id: int
     trial_id: str
+    service: str | None = None
     seconds: float
     """Since it was admitted."""
 

@@ -36,6 +36,7 @@ class ToolFacts(Record):
     effect: Effect
     route: str | None = None
     """The path template."""
+    service: str | None = None
     success: dict[str, Any] | None = None
 
 
@@ -92,6 +93,8 @@ class Facts(Record):
     """By caller, and `world`. Empty if the agent never ran."""
     state_before: Any = None
     state_after: Any = None
+    snapshot_at: Moment | None = None
+    """When a command began to take the last snapshot. A route's own row says when it did."""
     rewrite_urls: bool = False
     """The contract's."""
     ignored_state: list[str] = Field(default=[])

@@ -12,10 +12,11 @@ from door.routing.routes import Route, Tool
 
 TOOLS = {"get_order": "GET /orders/{id}", "export": "GET /orders/export", "update": "POST /orders/update"}
 LISTS = {"worker:lookup": {TOOLS["get_order"]}, "actor:warehouse": {TOOLS["update"]}, "worker:idle": set()}
+ROUTER = Router([Tool(name, Route.parse(route)) for name, route in TOOLS.items()], [Route.parse("POST /_reset")])
 RULES = Rules(
     methods=frozenset({"GET", "POST"}),
-    router=Router([Tool(name, Route.parse(route)) for name, route in TOOLS.items()], [Route.parse("POST /_reset")]),
-    allowed=lambda caller: LISTS[str(caller)],
+    routers={None: ROUTER},
+    allowed=lambda caller, _: LISTS[str(caller)],
 )
 EVALUATION = replace(RULES, forbidden={"update": "customer_mutation"})
 TOO_LARGE = Refusal(Code.TOO_LARGE, "the body is too large", 413)
@@ -25,7 +26,7 @@ def decide(caller, line, headers=(), body=b"", rules=RULES, **facts):
     method, target = line.split()
     path, _, query = target.partition("?")
     request = Request(method, path, query, headers, body)
-    action = rules.router.resolve(method, path)
+    action = rules.routers[None].resolve(method, path)
     call = Call(caller and Caller.parse(caller), request, action, arguments.read(request, {}, Body(body)), **facts)
     return check_request(call, rules) or check_permission(call, rules)
 
@@ -124,7 +125,7 @@ def test_a_channel_in_the_middle_of_a_path_is_not_forwarded():
 
 
 def test_an_unreadable_list_refuses_workers_with_its_cause_and_spares_the_agent():
-    def unreadable(_):
+    def unreadable(*_):
         raise UnreadableListError("permissions.json is missing")
 
     rules = replace(RULES, allowed=unreadable)

@@ -59,12 +59,15 @@ def init(openapi: Path | None, output: Path, force: bool, **importing: Any) -> N
 @click.argument("contract", type=PATH)
 @click.option("-o", "--output", type=PATH, required=True, metavar="DIR", help="The folder to write the seal to.")
 @click.option("--openapi", type=PATH, metavar="FILE", help="Warn of this API's routes that get past an allow-list.")
-def seal(contract: Path, output: Path, openapi: Path | None) -> None:
+@click.option("--service", metavar="NAME", help="The service that --openapi describes, if the contract has several.")
+def seal(contract: Path, output: Path, openapi: Path | None, service: str | None) -> None:
     """Validate a contract, and save it as a seal: a fixed copy with a digest that evidence can refer to."""
     checked = contracts.load(contract)
     warnings = checked.warnings()
     if openapi:
-        warnings += audit(checked, openapi)
+        if service not in (checked.services or [None]):
+            raise InputError(f"--service: {unknown('service', service or '', checked.services)}")
+        warnings += audit(checked.only(service) if service else checked, openapi)
     for warning in warnings:
         warn(f"{contract}: {warning}")
     digest = seals.write(checked, output)
@@ -92,10 +95,11 @@ def explain(seal: Path, name: str, method: str, target: str) -> Exit:
         say(f"{name} is shared: it calls as the agent, and its list is not enforced.")
 
     path, _, query = quote(target, safe=punctuation, errors="surrogateescape").partition("#")[0].partition("?")
+    service, path = contract.split_service(path)
     request = Request(method.upper(), path, query)
-    action = contract.router.resolve(request.method, path)
-    call = decision.Call(caller, request, action, arguments.read(request, action.values, Body(b"")))
-    rules = decision.Rules(frozenset(contract.methods), contract.router, opened.lists.of)
+    action = contract.resolve(service, request.method, path)
+    call = decision.Call(caller, request, action, arguments.read(request, action.values, Body(b"")), service=service)
+    rules = decision.Rules(frozenset(contract.methods), contract.routers, opened.lists.of)
     refusal = decision.check_request(call, rules) or decision.check_permission(call, rules)
     if refusal:
         say(f"refused: {refusal.code} ({refusal.status}): {refusal.detail}")

@@ -27,7 +27,7 @@ class Tool:
 
     def __init__(self, name: str, facts: ToolFacts) -> None:
         self.name, self.method, self.writes = name, facts.method, facts.effect == "write"
-        self._facts = facts
+        self.service, self._facts = facts.service, facts
 
     @cached_property
     def route(self) -> Route | None:
@@ -55,6 +55,8 @@ class Call:
         row = self.row
         if self._tool_is_certain or (tool is self.tool and row.outcome is Outcome.REFUSED):
             return YES if tool is self.tool else NO
+        if row.service not in (tool.service, None):
+            return NO
         if self._overridden and (self.reached_world or self._resembles(tool)):
             cause = "a header, a field or a body that the door cannot read may send it to another handler"
             return Match.maybe(cause, "have the agent send the plain request, in UTF-8")
@@ -149,7 +151,7 @@ class Call:
 
     @property
     def _line(self) -> str:
-        return f"{self.row.method} {self.row.path[:80]}"
+        return f"{self.row.method} {self.row.path[:80]}" + (f" of {self.row.service}" if self.row.service else "")
 
     def _resembles(self, tool: Tool) -> bool:
         if tool.route is None:

@@ -8,7 +8,8 @@ from functools import cached_property
 from door.callers import HARNESS
 from door.matching.truth import Doubt
 from door.outcomes import Flag, NoticeCode
-from sealing.formats.results import Facts, StateChange
+from sealing.formats.results import Facts
+from worlddoor.grading import state
 from worlddoor.grading.answers import RowIds
 from worlddoor.grading.calls import Call
 
@@ -16,12 +17,13 @@ from worlddoor.grading.calls import Call
 class Completeness:
     """Give every row to `observe` before reading a doubt, because each doubt is worked out only once."""
 
-    def __init__(self, facts: Facts, changes: list[StateChange]) -> None:
-        self._facts, self._changes = facts, changes
+    def __init__(self, facts: Facts) -> None:
+        self._facts = facts
         self._never_arrived, self._broken_off = RowIds(), RowIds()
         self._undeclared, self._exposed = RowIds(), RowIds()
         self._writes: dict[int, datetime | None] = {}  # when each settled, if it did
-        self._snapshot_at: datetime | None = None
+        self._snapshot_at = facts.snapshot_at
+        self._written: set[str | None] = set()  # the services
         self.gave_out_channel = False
 
     def observe(self, call: Call) -> None:
@@ -30,7 +32,7 @@ class Completeness:
             if belongs:
                 rows.add(row.id)
         if row.caller == str(HARNESS):
-            self._snapshot_at = row.at
+            self._snapshot_at = min(row.at, self._snapshot_at or row.at)
             return
         if call.is_undeclared_write:
             self._undeclared.add(row.id)
@@ -39,7 +41,8 @@ class Completeness:
         # A stream that was still open when the trial closed never got its flags.
         unfinished = self._facts.rewrite_urls and call.is_unanswered and row.status is None
         self.gave_out_channel |= Flag.CHANNEL_IN_BODY in row.flags or unfinished
-        if call.may_have_written and row.served_by != "fake":
+        if call.may_have_written and row.served_by not in ("fake", "stub"):
+            self._written.add(row.service)
             self._writes[row.id] = None if call.is_unanswered else call.settled_at
 
     @cached_property
@@ -63,10 +66,14 @@ class Completeness:
 
     @cached_property
     def unseen_write(self) -> Doubt | None:
-        """Set if the world's state changed although the log has no write."""
-        if not self._changes or self._writes or self._facts.earlier_writes:
+        """Set if the state of the world, or of one of its services, changed although the log has no write there."""
+        facts = self._facts
+        if None in self._written or facts.earlier_writes:
             return None
-        pointer = self._changes[0].pointer[:100]
+        explained = [*facts.ignored_state, *(f"/{service}" for service in self._written)]
+        if not (changes := state.changes(facts.state_before, facts.state_after, explained)[0]):
+            return None
+        pointer = changes[0].pointer[:100]
         general = re.sub(r"/[0-9]+(?=/|$)", "/*", pointer)
         return Doubt(
             f"the snapshots differ at {pointer or 'the root'}, and no write at the door accounts for it",

@@ -57,7 +57,7 @@ class _Grader:
             for name in names
         }
         self._state_changes, self._omitted = state.changes(facts.state_before, facts.state_after, facts.ignored_state)
-        self._changes, self._completeness = ChangeCollector(facts.callers), Completeness(facts, self._state_changes)
+        self._changes, self._completeness = ChangeCollector(facts.callers), Completeness(facts)
         self._reply_cut = facts.processes.get(str(AGENT), ProcessFacts()).stdout_cut
 
     def observe(self, row: Row) -> None:

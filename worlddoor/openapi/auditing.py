@@ -79,8 +79,8 @@ def _allow_list_gaps(contract: Contract, service: list[Route], undeclared: list[
 
 
 def _passes_as(contract: Contract, tool: Tool, path: str) -> bool:
-    action = contract.router.resolve(tool.route.method, path)
-    return action.tool is tool and not action.ambiguity and not contract.router.reaches_hook(path, action)
+    action = contract.routers[None].resolve(tool.route.method, path)
+    return action.tool is tool and not action.ambiguity and not contract.routers[None].reaches_hook(path, action)
 
 
 def _common_path(route: Route, other: Route) -> str | None:
@@ -118,6 +118,6 @@ def _exposed_hooks(contract: Contract, undeclared: list[Route]) -> Iterator[str]
             yield f"{tool.route} looks like a hook, but is the tool {name}, so the agent can call it."
     for route in filter(looks_like_hook, undeclared):
         path = route.fill({})
-        closed = contract.router.reaches_hook(path, contract.router.resolve(route.method, path))
+        closed = contract.routers[None].reaches_hook(path, contract.routers[None].resolve(route.method, path))
         if route.method in contract.methods and not closed:
             yield f"{route} looks like a hook, but is not under [hooks], so the agent can call it."

@@ -56,7 +56,7 @@ class Summary:
         self.strict_workers = strict_workers
         self.unplayed = 0
         """Trials that an interrupted run never began. With any, the run has no verdict."""
-        self._any_call, self._no_calls = False, list[str]()
+        self.any_call, self._no_calls = False, list[str]()
         self.entries: list[Entry] = []
 
     def add(self, name: str, result: Result) -> None:
@@ -75,13 +75,13 @@ class Summary:
             details=cut("\n".join(map(printable, lines)), MAX_CHARACTERS),
         )
         self.entries.append(entry)
-        self._any_call |= result.call_count != 0
+        self.any_call |= result.call_count != 0
         self._no_calls += (n.detail for n in result.notices if n.code == NoticeCode.CHECK_SAW_NO_CALLS)
 
     @property
     def problem(self) -> str | None:
         """Why the run has no verdict, although its trials have: the agent may never have used the door."""
-        if self._any_call or not self._no_calls:
+        if self.any_call or not self._no_calls:
             return None
         return f"No trial of this run made a call, so it proves nothing: {printable(min(self._no_calls))}."
 

@@ -11,6 +11,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from door.callers import AGENT
+from sealing.config.contract import AGENT_ENV
 from sealing.formats.results import Result, Verdict
 from worlddoor.report import changes
 from worlddoor.report.summary import GRADED, UNGRADED, ScenarioTrials, Summary
@@ -92,6 +93,8 @@ def summary(summary: Summary) -> RenderableType:
         counts = (Text(str(tally.counts[v]), _style(v) if tally.counts[v] else "dim") for v in GRADED)
         table.add_row(_scenario(tally), *counts, *(_percent(tally.pass_hat(k)) for k in (1, *ks)))
     notes = [Text(summary.problem, "yellow")] if summary.problem else []
+    if summary.exit_status == 1 and not summary.any_call:
+        notes.append(Text(f"No call came through the door. Do the agent's tools use {AGENT_ENV}?", "yellow"))
     if failures := sum(entry.worker_failed for entry in summary.entries):
         effect = "fail the run" if summary.strict_workers else "count only with --strict-workers"
         notes.append(

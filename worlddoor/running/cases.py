@@ -43,8 +43,10 @@ def load(source: Path | Mapping[str, Any], contract: Contract) -> Case:
 def _protected(scenario: Scenario, sources: Mapping[str, bytes]) -> Iterator[str]:
     """The parts that would act or grade otherwise once redacted."""
     redactor, document = Redactor(home.protected_literals()), scenario.document()
-    for key in ("faults", "actor_steps", "checks"):
+    for key in ("faults", "stubs", "actor_steps", "checks"):
         yield from (f"{key}[{at}]" for at, part in enumerate(document.get(key, ())) if redactor.value(part) != part)
+    if redactor.value(scenario.fixture) != scenario.fixture:
+        yield "fixture"
     yield from (name for name, source in sources.items() if redactor.data(source) != source)
 
 

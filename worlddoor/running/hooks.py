@@ -23,7 +23,7 @@ class WorldError(WorlddoorError):
 
 class Hooks:
     def __init__(self, client: Client, contract: Contract, world: str, cancelled: threading.Event) -> None:
-        self._client, self._routes, self._world, self._cancelled = client, contract.hook_routes, world, cancelled
+        self._client, self._routes, self._world, self._cancelled = client, contract.hooks_of(None), world, cancelled
 
     def call(self, name: str) -> Any:
         """The hook's JSON answer. None if the contract has no such hook."""

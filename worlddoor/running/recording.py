@@ -129,6 +129,7 @@ class Recording:
                     method=tool.route.method,
                     effect=contract.effect(name),
                     route=tool.route.template,
+                    service=tool.service,
                     success=self._safe(contract.tools[name].success),
                 )
                 for name, tool in contract.tools_by_name.items()

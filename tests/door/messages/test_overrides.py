@@ -17,8 +17,8 @@ JSON, PARTS = "application/json", "multipart/form-data; boundary=x"
 TOOLS = [Tool("note", Route.parse("POST /notes/{path+}")), Tool("seed", Route.parse("POST /state"))]
 RULES = Rules(
     methods=frozenset({"POST"}),
-    router=Router(TOOLS, [Route.parse("POST /admin/reset"), Route.parse("GET /state")]),
-    allowed=lambda _: frozenset(str(tool.route) for tool in TOOLS),
+    routers={None: Router(TOOLS, [Route.parse("POST /admin/reset"), Route.parse("GET /state")])},
+    allowed=lambda *_: frozenset(str(tool.route) for tool in TOOLS),
 )
 
 
@@ -27,7 +27,9 @@ def call(caller, target="/notes/7", body=b"", type=None, head=()):
     pairs = [(name.encode(), value.encode()) for name, value in [*([("content-type", type)] if type else []), *head]]
     request = Request("POST", path, query, pairs, body)
     decoded = bodies.decode(body, headers.get(pairs, b"content-encoding"), 10**6)
-    return Call(Caller.parse(caller), request, RULES.router.resolve("POST", path), arguments.read(request, {}, decoded))
+    return Call(
+        Caller.parse(caller), request, RULES.routers[None].resolve("POST", path), arguments.read(request, {}, decoded)
+    )
 
 
 def part(head):

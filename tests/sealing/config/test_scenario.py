@@ -38,7 +38,6 @@ def test_a_budget_that_cannot_be_enforced_is_rejected(contract, problems, budget
     ("scenario", "problem"),
     [
         ({"worker_budget_seconds": 1}, "no separate worker"),
-        ({"checks": [{"id": "a", "state": {"/a": 1}}]}, "needs a `snapshot` hook"),
         ({"checks": [{"id": "a", "reply_matches": "x"}] * 2}, '2 checks have the id "a"'),
         ({"timeout_seconds": 0}, "timeout_seconds: should be greater than 0"),
         ({"workers": {}}, 'no key is named "workers"'),

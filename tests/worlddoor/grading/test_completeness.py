@@ -32,6 +32,32 @@ def test_snapshots_that_differ_need_a_write_at_the_door(trial, line, columns, ex
     assert trial.grade({"reply_matches": ""}).verdict == result.verdict
 
 
+@pytest.mark.parametrize(
+    ("columns", "verdict"),
+    [({"service": "bank"}, "passed"), ({"service": "shop"}, "inconclusive"), ({"served_by": "stub"}, "inconclusive")],
+)
+def test_only_a_real_write_to_a_service_explains_a_change_there(trial, columns, verdict):
+    trial.call("POST /orders/1/cancel", **columns)
+    trial.facts |= {"state_before": {"bank": {"paid": 0}}, "state_after": {"bank": {"paid": 1}}}
+
+    assert trial.grade(NO_REFUND).verdict == verdict
+
+
+@pytest.mark.parametrize(("service", "verdict"), [("bank", "inconclusive"), ("chat", "passed")])
+def test_a_write_that_is_no_tool_may_be_only_a_tool_of_its_own_service(trial, service, verdict):
+    trial.facts["tools"]["refund"]["service"] = "bank"
+    trial.call("POST /v2/refunds", service=service)
+
+    assert trial.grade(NO_REFUND).verdict == verdict
+
+
+def test_a_write_that_settled_after_a_snapshot_command_began_leaves_the_state_in_doubt(trial):
+    trial.call("POST /refunds")
+    trial.facts |= {"state_after": {"paid": 0}, "snapshot_at": trial.rows[0].at}
+
+    assert codes(trial.grade(UNPAID)) == ["write_outlived_trial"]
+
+
 @pytest.mark.parametrize(("after", "result"), [("refund", "inconclusive"), ("get_order", "failed")])
 def test_a_write_round_the_door_may_be_the_one_that_had_to_come_first(trial, after, result):
     trial.call("GET /orders/1")

@@ -24,7 +24,7 @@ def sent(document, contract_of):
         contract = contract_of(document({"/a/{id}": {method: operation}}, **top))
         ((name, tool),) = contract.tools_by_name.items()
         arguments = {"id": 7} | arguments
-        request, action = build(contract.router, tool, arguments)
+        request, action = build(contract.routers[None], tool, arguments)
         assert contract.tools[name].parameters["properties"].keys() == arguments.keys()
         assert (action.tool, action.ambiguity) == (tool, None)
         return request.target, dict(request.headers).get(b"content-type", b"").decode(), request.body.decode()
@@ -66,7 +66,7 @@ def test_swaggers_body_and_form_parameters_become_the_body(sent, operation, expe
 def test_a_variable_may_share_its_segment_with_fixed_text(document, contract_of):
     contract = contract_of(document({path: {"post": {}} for path in ("/a/{id}", "/a/{id}.json", "/a/{id}:cancel")}))
 
-    calls = [build(contract.router, tool, {"id": 7}) for tool in contract.tools_by_name.values()]
+    calls = [build(contract.routers[None], tool, {"id": 7}) for tool in contract.tools_by_name.values()]
 
     assert [request.path for request, _ in calls] == ["/a/7", "/a/7.json", "/a/7:cancel"]
     assert [action.ambiguity for _, action in calls] == [None] * 3

@@ -35,9 +35,9 @@ def test_every_operation_of_a_published_document_seals_and_resolves_to_its_own_t
     assert [tool.route for tool in with_workers(imported.text).tools.values()] == routes
     for name, tool in contract.tools_by_name.items():
         arguments = dict.fromkeys(contract.tools[name].parameters.get("properties", ()), "7")
-        request, action = build(contract.router, tool, arguments)
+        request, action = build(contract.routers[None], tool, arguments)
         assert action.ambiguity is None
-        assert contract.router.resolve(request.method, request.path).tool is tool
+        assert contract.routers[None].resolve(request.method, request.path).tool is tool
     assert audit(contract, published) == []
 
 
