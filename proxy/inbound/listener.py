@@ -1,7 +1,6 @@
 """The data port: finds the caller by its channel, reads the whole request within the limits, and hands it on."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from starlette.types import Message, Receive, Scope, Send
@@ -11,6 +10,7 @@ from door.decision import Code, Refusal
 from door.messages import headers
 from door.messages.requests import Request
 from door.redaction import TOKEN_PREFIX
+from proxy.inbound.mcp.endpoint import McpEndpoint
 from proxy.inbound.protocol import HAS_LEFT, UNREAD
 from proxy.pipeline.incoming import IncomingRequest
 from proxy.pipeline.pipeline import OVERLOADED, Pipeline
@@ -18,15 +18,13 @@ from proxy.responses import Response, Stream, UpstreamError
 from proxy.setup import Setup
 from sealing.config.contract import MCP_PATH
 
-McpHandler = Callable[[IncomingRequest, Scope, Receive, Send], Awaitable[Response | None]]
-"""Answers by itself, or returns the response to be sent."""
-
 
 class Listener:
     """A raw ASGI endpoint, since a framework's router would decode the path before the door had seen it."""
 
-    def __init__(self, setup: Setup, pipeline: Pipeline, mcp: McpHandler | None) -> None:
-        self._setup, self._limits, self._pipeline, self._mcp = setup, setup.limits, pipeline, mcp
+    def __init__(self, setup: Setup, pipeline: Pipeline) -> None:
+        self._setup, self._limits, self._pipeline = setup, setup.limits, pipeline
+        self._mcp = McpEndpoint(setup, pipeline)
         # With no one to give a channel to, a world's own `/w/...` routes pass untouched.
         self._channel_start = "/w/" if len(setup.contract.callers) > 1 else f"/w/{TOKEN_PREFIX}"
         self._held_bytes = 0
@@ -50,12 +48,11 @@ class Listener:
                 until_left=receive,
                 service=service,
             )
-            if self._mcp and self._is_mcp(service, path) and caller and not excess:
-                response = await self._mcp(incoming, scope, receive, send)
+            if self._is_mcp(service, path) and caller and not excess:
+                response = await self._mcp.handle(incoming)
             else:
                 response = await self._pipeline.handle(incoming)
-            if response:
-                await _send(response, receive, send)
+            await _send(response, receive, send)
         except _CallerLeftError:
             pass  # before its body was whole, so there was no call
         finally:

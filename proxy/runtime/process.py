@@ -67,15 +67,8 @@ async def run(
         pool = ConnectionPool(setup.limits.world_seconds)
         stack.push_async_callback(pool.close)
         pipeline = Pipeline(setup, recorder, heartbeat, Upstreams(setup, pool), metrics, public_url)
-        mcp = None
-        if setup.contract.mcp or any(map(setup.contract.is_mcp, setup.contract.services)):
-            from proxy.inbound.mcp import Mcp  # the SDK takes over a second to import
-
-            mcp = Mcp(setup, pipeline)
-            await stack.enter_async_context(mcp.running())
-
         control = Control(setup, database, pipeline, metrics, public_url).app()
-        app = _by_port(sockets[1].getsockname()[1], control, Listener(setup, pipeline, mcp))
+        app = _by_port(sockets[1].getsockname()[1], control, Listener(setup, pipeline))
         server = _Server(_config(app, setup))
         # In this order, since a process that ends without leaving spoils every trial that is open.
         server.stop_on_signals(lifeline)

@@ -26,9 +26,9 @@ class Session:
 
 
 @contextmanager
-def connected(channel, mode=STATELESS, headers=None):
+def connected(channel, mode=STATELESS, headers=None, service="mcp"):
     http = httpx2.AsyncClient(headers={"Host": "door:8080", **(headers or {})}, trust_env=False, timeout=30)
-    client = Client(streamable_http_client(f"{channel}/mcp", http_client=http), mode=mode)
+    client = Client(streamable_http_client(f"{channel}/{service}", http_client=http), mode=mode)
     with start_blocking_portal() as portal, ExitStack() as stack:
         stack.enter_context(portal.wrap_async_context_manager(http))
         yield Session(portal, stack.enter_context(portal.wrap_async_context_manager(client)))

@@ -1,21 +1,14 @@
-import asyncio
 import gzip
 import json
 import threading
 from base64 import b64decode
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from types import SimpleNamespace
 
 import pytest
 from psycopg.conninfo import conninfo_to_dict
 
 from door.redaction import TOKEN
-from proxy.inbound.mcp import Mcp
-from proxy.limits import Limits
-from proxy.setup import Options
-from sealing.config.contract import Contract
-from sealing.errors import UnavailableError
 from tests.conftest import CONTRACT
 from tests.harness.commands import eventually
 from tests.harness.sidecar import HTTP, Door, Sidecar
@@ -207,7 +200,7 @@ def test_arguments_cannot_make_a_longer_target_than_http_could_send(mcp, door, w
     ],
     ids=["arguments as text", "lone surrogate", "no envelope", "notification", "batch"],
 )
-def test_an_attempt_that_the_sdk_turns_down_still_has_its_row(door, world, body, headers, tool):
+def test_a_malformed_attempt_still_has_its_row(door, world, body, headers, tool):
     reply = door.call("refund", "POST", "/mcp", content=json.dumps(body), headers=HEADERS | headers)
 
     assert '"result"' not in reply.text
@@ -293,6 +286,27 @@ def test_a_client_that_asks_for_a_stream_is_told_there_is_none(door, world):
 
     assert (reply.status_code, reply.headers["Allow"]) == (405, "POST")
     assert (world.requests, door.log()) == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("wanted", "agreed"),
+    [
+        *((each, each) for each in ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")),
+        ("2099-01-01", "2025-11-25"),
+    ],
+)
+def test_initialize_agrees_on_the_clients_revision_or_offers_the_latest(door, wanted, agreed):
+    params = {"protocolVersion": wanted, "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+    opening = {"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": params}
+    later = HEADERS | {"Mcp-Protocol-Version": agreed}
+
+    opened = door.call("agent", "POST", "/mcp", json=opening, headers=HEADERS).json()["result"]
+    told = door.call("agent", "POST", "/mcp", json={"jsonrpc": "2.0", "method": "notifications/initialized"})
+    called = door.call("agent", "POST", "/mcp", json=message("get_order", {"order_id": 1}), headers=later)
+
+    assert (opened["protocolVersion"], list(opened["capabilities"]), told.status_code) == (agreed, ["tools"], 202)
+    assert called.json()["result"] == {"content": [{"type": "text", "text": '{"ok": true}'}], "isError": False}
+    assert [row.outcome for row in door.log()] == ["committed"]
 
 
 def test_no_token_reaches_the_sidecars_log_or_a_row(mcp, door, sidecar):
@@ -415,24 +429,10 @@ def test_in_an_outage_the_model_still_reads_a_refusal(empty_database, sql, serve
     assert world.requests == []
 
 
-def test_without_mcp_the_sdk_is_never_imported_and_the_path_is_the_worlds(serve, world):
-    plain = serve(CONTRACT, env={"PYTHONPROFILEIMPORTTIME": "1"})
-    door = Door(plain, world.url)
+def test_without_mcp_the_path_is_the_worlds(serve, world):
+    door = Door(serve(CONTRACT), world.url)
     door.start()
 
     door.call("agent", "POST", "/mcp", json={})
 
-    imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in plain.output().splitlines()}
-    assert imported & {"uvicorn", "mcp", "mcp_types"} == {"uvicorn"}
     assert world.lines == ["POST /mcp"]
-
-
-def test_a_sidecars_own_error_is_not_wrapped_in_a_group_by_the_sdk():
-    async def start():
-        async with Mcp(
-            SimpleNamespace(contract=Contract(name="shop"), limits=Limits(), options=Options(CONTRACT)), pipeline=None
-        ).running():
-            raise UnavailableError("the database went away")
-
-    with pytest.raises(UnavailableError):
-        asyncio.run(start())
