@@ -1,5 +1,6 @@
 """A child process and everything that it starts: its output, and its end."""
 
+import io
 import math
 import os
 import secrets
@@ -10,6 +11,7 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import IO
 
 import psutil
@@ -67,7 +69,16 @@ class _Output:
 
 
 class ProcessGroup:
-    def __init__(self, argv: Sequence[str], env: Mapping[str, str], *, stdin: str = "") -> None:
+    def __init__(
+        self,
+        argv: Sequence[str],
+        env: Mapping[str, str],
+        *,
+        stdin: str = "",
+        cwd: Path | None = None,
+        pipes: tuple[int, int] | None = None,
+    ) -> None:
+        """`pipes` are its standard input and output, for a caller that talks to it."""
         self._mark, self._elders = secrets.token_hex(8), set(psutil.pids())
         with tempfile.TemporaryFile() as source:
             source.write(stdin.encode())
@@ -75,13 +86,14 @@ class ProcessGroup:
             self._child = subprocess.Popen(
                 argv,
                 env={**env, _MARK: self._mark},
-                stdin=source,
-                stdout=subprocess.PIPE,
+                cwd=cwd,
+                stdin=pipes[0] if pipes else source,
+                stdout=pipes[1] if pipes else subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 bufsize=0,
                 start_new_session=True,
             )
-        self._stdout = _Output(self._child.stdout, STDOUT_BYTES, tail=False)
+        self._stdout = _Output(self._child.stdout or io.BytesIO(), STDOUT_BYTES, tail=False)
         self._stderr = _Output(self._child.stderr, STDERR_BYTES, tail=True)
         self._known: set[psutil.Process] = set()
         self._cleanup: Cleanup = "exited"

@@ -1,0 +1,90 @@
+import json
+
+import pytest
+
+from sealing.errors import InputError
+from worlddoor.running import mcp_file
+from worlddoor.running.mcp_file import McpServer
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(servers):
+        (path := tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": servers, "theme": "dark"}))
+        return path
+
+    return write
+
+
+def test_commands_and_urls_are_read_with_their_variables(file, tmp_path, monkeypatch):
+    monkeypatch.setenv("KEY", "s3cret")
+    path = file(
+        {
+            "files": {
+                "command": "npx",
+                "args": ["-y", 8, "${MODE:-ro}"],
+                "env": {"K": "${env:KEY}"},
+                "autoApprove": [],
+            },
+            "line": {"command": "uvx 'my server'", "cwd": "sub"},
+            "web": {"type": "streamable-http", "url": "https://x.test/mcp/", "headers": {"A": "Bearer ${KEY}"}},
+            "off": {"command": "${UNSET}", "disabled": True},
+        }
+    )
+
+    servers = mcp_file.read(path)
+
+    assert servers == {
+        "files": McpServer("files", ["npx", "-y", "8", "ro"], {"K": "s3cret"}, tmp_path, secrets=("s3cret",)),
+        "line": McpServer("line", ["uvx", "my server"], cwd=tmp_path / "sub"),
+        "web": McpServer("web", url="https://x.test/mcp/", headers={"A": "Bearer s3cret"}, secrets=("s3cret",)),
+    }
+    assert "s3cret" not in repr(servers)
+
+
+def test_an_editors_file_may_have_comments_and_runs_in_the_project(tmp_path):
+    (path := tmp_path / ".vscode" / "mcp.json").parent.mkdir()
+    path.write_text('// mine\n{"servers": {/* "x" */ "a": {"command": "a//b", "args": ["${workspaceFolder},]",],},}}')
+
+    assert mcp_file.read(path) == {"a": McpServer("a", ["a//b", f"{tmp_path},]"], cwd=tmp_path)}
+
+
+def test_names_become_service_names_whatever_their_order(file):
+    given = ["a_b", "a b", "a/b", "github.com/org/server", "mcp", "日本語", "Brave-Search"]
+
+    forwards, backwards = (mcp_file.names(file({name: {} for name in order})) for order in (given, given[::-1]))
+
+    assert forwards == backwards
+    assert list(forwards.values()) == given
+    assert {"a_b", "github_com_org_server", "mcp_server", "Brave-Search"} < set(forwards)
+    assert forwards["a_b"] == "a_b"
+
+
+def test_every_problem_is_reported_with_its_key_and_without_its_value(file):
+    path = file(
+        {
+            "old": {"type": "sse", "url": "http://x.test/events"},
+            "unset": {"command": "x", "env": {"K": "${NO_SUCH_VARIABLE}"}, "args": "a b"},
+            "keyed": {"url": "https://x.test/mcp?key=s3cret"},
+            "empty": 3,
+            "fine": {"command": "x"},
+        }
+    )
+
+    with pytest.raises(InputError) as raised:
+        mcp_file.read(path)
+
+    places = [problem.split(": ")[1].removeprefix("mcpServers.") for problem in raised.value.problems]
+    assert places == ["old", "unset.args", "unset.env.K", "keyed.url", "empty"]
+    assert "the old SSE transport is not supported" in str(raised.value)
+    assert "NO_SUCH_VARIABLE is not set" in str(raised.value)
+    assert "s3cret" not in str(raised.value)
+    assert list(mcp_file.read(path, only=["fine"])) == ["fine"]
+
+
+@pytest.mark.parametrize("text", ["", "[]", '{"mcpServers": []}', '{"mcpServers": {"a": {}, "a": {}}}'])
+def test_what_is_no_table_of_servers_is_refused(tmp_path, text):
+    (path := tmp_path / "mcp.json").write_text(text)
+
+    with pytest.raises(InputError, match=r"mcp\.json: "):
+        mcp_file.read(path)

@@ -1,0 +1,267 @@
+"""One stdio MCP server, offered to the door as a stateless Streamable HTTP endpoint on a Unix socket.
+
+The bridge is the server's only client. It makes the handshake once, and gives the same answer to each replica of the
+door that asks. Requests get ids of the bridge's own, since two replicas could choose the same.
+"""
+
+import itertools
+import json
+import os
+import queue
+import socketserver
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler
+from pathlib import Path
+from typing import Any
+
+from door import __version__
+from sealing.formats.results import ProcessFacts
+from worlddoor.running import ports
+from worlddoor.running.hooks import WorldError
+from worlddoor.running.mcp_file import McpServer
+from worlddoor.running.processes import GRACE_SECONDS, ProcessGroup
+
+START_SECONDS = 120
+"""Long enough for `npx` or `uvx` to fetch the server."""
+ANSWER_SECONDS = 10
+"""Once the agent has ended, a call that has been open for this long counts as hung."""
+
+_HANDSHAKE = {
+    "protocolVersion": "2025-11-25",
+    "capabilities": {},
+    "clientInfo": {"name": "worlddoor", "version": __version__},
+}
+_SHOWN_CHARACTERS = 1000
+
+Message = dict[str, Any]
+
+
+@dataclass
+class _Request:
+    label: str
+    client_id: Any
+    sent_at: float = field(default_factory=time.monotonic)
+    over: threading.Event = field(default_factory=threading.Event)
+    answer: Message | None = None
+
+
+class StdioServer:
+    def __init__(
+        self,
+        server: McpServer,
+        base_env: Mapping[str, str],
+        socket_path: Path,
+        wrap_argv: Callable[[Sequence[str]], Sequence[str]] = list,
+    ) -> None:
+        self._server, self._socket, self._url = server, socket_path, f"unix://{socket_path}:/mcp"
+        self._argv, self._env = wrap_argv(server.command or []), {**base_env, **server.env}
+        self._process: ProcessGroup | None = None
+        self._endpoint: _Endpoint | None = None
+        self._input: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
+        self._ids = itertools.count(1)
+        self._unanswered: dict[int, _Request] = {}
+        self._handshake: Message = {}
+        self._given_up: str | None = None
+        self._ending = threading.Lock()
+        self._gone = self._crashed = self._stopping = False
+
+    def start(self, cancelled: threading.Event | None = None) -> str:
+        """Returns its URL once it has answered `initialize`. Raises WorldError."""
+        try:
+            self._launch()
+            self._shake_hands(cancelled or threading.Event())
+            self._endpoint = _Endpoint(self._socket, self._answer)
+        except OSError as error:
+            self.stop()
+            cause = f"{error.filename}: {error.strerror}" if error.filename else error
+            raise WorldError(self._sentence(f"could not be started: {cause}")) from error
+        except BaseException:
+            self.stop()
+            raise
+        return self._url
+
+    def problem(self) -> str | None:
+        """How it has failed the trial, if it has. It may be stopped by this, to get all of its standard error."""
+        for request in list(self._unanswered.values()):
+            if not request.over.wait(0 if self._stopping else request.sent_at + ANSWER_SECONDS - time.monotonic()):
+                self._given_up = self._given_up or request.label
+        if self._crashed:
+            return self._failure("crashed")
+        return self._failure(f"left {self._given_up} unanswered") if self._given_up else None
+
+    def listens_on_tcp(self) -> bool:
+        return bool(self._process and self._process.listens_on_tcp())
+
+    def stop(self) -> ProcessFacts:
+        self._stopping = True
+        if endpoint := self._endpoint:
+            self._endpoint = None
+            endpoint.close(self._url)
+            self._socket.unlink(missing_ok=True)
+        if not self._process:
+            return ProcessFacts()
+        # The end of its input first, which is how a server in a container learns that it is over.
+        self._input.put(None)
+        self._process.exited.wait(GRACE_SECONDS)
+        with self._ending:
+            return self._process.facts()
+
+    def _launch(self) -> None:
+        (its_input, to_server), (from_server, its_output) = os.pipe(), os.pipe()
+        try:
+            self._process = ProcessGroup(self._argv, self._env, cwd=self._server.cwd, pipes=(its_input, its_output))
+        except OSError:
+            os.close(to_server)
+            os.close(from_server)
+            raise
+        finally:
+            os.close(its_input)
+            os.close(its_output)
+        threading.Thread(target=self._write, args=[to_server], daemon=True).start()
+        threading.Thread(target=self._read, args=[from_server], daemon=True).start()
+        threading.Thread(target=self._watch, args=[self._process], daemon=True).start()
+
+    def _shake_hands(self, cancelled: threading.Event) -> None:
+        request = self._send({"jsonrpc": "2.0", "id": None, "method": "initialize", "params": _HANDSHAKE})
+        while not request.over.wait(0.05):
+            if cancelled.is_set():
+                return
+            if time.monotonic() > request.sent_at + START_SECONDS:
+                raise WorldError(self._failure(f"did not answer `initialize` within {START_SECONDS} s"))
+        if request.answer is None:
+            raise WorldError(self._failure("ended as it started"))
+        if "result" not in request.answer:
+            raise WorldError(self._failure(f"refused `initialize`: {json.dumps(request.answer['error'])[:300]}"))
+        self._handshake = request.answer
+        self._input.put({"jsonrpc": "2.0", "method": "notifications/initialized"})
+
+    def _answer(self, message: Message) -> tuple[int, Message | None]:
+        """The status and the body for one message of the door's."""
+        if message.get("method") == "notifications/cancelled":
+            self._cancel(message)
+        if "id" not in message or "method" not in message:
+            return 202, None
+        if message["method"] == "initialize":
+            return 200, self._handshake | {"id": message["id"]}
+        request = self._send(message)
+        request.over.wait()
+        if request.answer is None:
+            return 502, {"error": {"message": "the server's process has ended"}}
+        return 200, request.answer | {"id": message["id"]}
+
+    def _send(self, message: Message) -> _Request:
+        tool = message.get("params", {}).get("name")
+        id, request = next(self._ids), _Request(f"a call of {tool}" if tool else message["method"], message["id"])
+        self._unanswered[id] = request
+        self._input.put(message | {"id": id})
+        if self._gone:
+            request.over.set()
+        return request
+
+    def _cancel(self, message: Message) -> None:
+        """The door has stopped waiting, so even an answer that comes now is too late."""
+        for id, request in list(self._unanswered.items()):
+            if request.client_id == message["params"]["requestId"]:
+                self._given_up = self._given_up or request.label
+                self._input.put(message | {"params": message["params"] | {"requestId": id}})
+                request.over.set()
+
+    def _write(self, descriptor: int) -> None:
+        """On a thread of its own, so that a server which does not read holds up nothing else."""
+        with suppress(OSError), open(descriptor, "wb") as pipe:
+            while (message := self._input.get()) is not None:
+                pipe.write(json.dumps(message).encode() + b"\n")
+                pipe.flush()
+
+    def _read(self, descriptor: int) -> None:
+        with open(descriptor, "rb") as pipe:
+            for line in pipe:
+                # Servers print banners and logs here too, and not always with a line's end.
+                with suppress(ValueError, RecursionError):
+                    self._receive(json.loads(line[line.index(b"{") :].decode(errors="replace")))
+        self._gone, self._crashed = True, self._crashed or not self._stopping
+        for request in list(self._unanswered.values()):
+            request.over.set()
+
+    def _watch(self, process: ProcessGroup) -> None:
+        """A child of a server that has crashed could keep its output open for ever."""
+        process.exited.wait()
+        if not self._stopping:
+            self._crashed = True
+            with self._ending:
+                process.stop()
+
+    def _receive(self, message: Message) -> None:
+        id = message.get("id")
+        if "jsonrpc" not in message or not isinstance(id, int | str):
+            return
+        if (method := message.get("method")) == "ping":
+            self._input.put({"jsonrpc": "2.0", "id": id, "result": {}})
+        elif method:
+            error = {"code": -32601, "message": f"worlddoor does not pass {method} on to the agent"}
+            self._input.put({"jsonrpc": "2.0", "id": id, "error": error})
+        elif isinstance(id, int) and ("result" in message or "error" in message) and id in self._unanswered:
+            request = self._unanswered.pop(id)
+            request.answer = message
+            request.over.set()
+
+    def _failure(self, what: str) -> str:
+        gone, facts = self._crashed, self.stop()
+        status = f", with status {facts.exit_code}" if gone else ""
+        lines = facts.stderr.strip().splitlines()
+        # Whole lines, since redaction would not know a part of a secret.
+        while lines and sum(map(len, lines)) > _SHOWN_CHARACTERS:
+            del lines[0]
+        return self._sentence(what + status) + (". Its standard error ends:\n" + "\n".join(lines) if lines else "")
+
+    def _sentence(self, what: str) -> str:
+        return f"the MCP server {self._server.name} {what}"
+
+
+class _Endpoint(socketserver.ThreadingUnixStreamServer):
+    daemon_threads = True
+    request_queue_size = 1024
+
+    def __init__(self, path: Path, answer: Callable[[Message], tuple[int, Message | None]]) -> None:
+        super().__init__(str(path), _Handler)
+        self.answer, self._closing = answer, False
+        threading.Thread(target=self._serve, daemon=True).start()
+
+    def close(self, url: str) -> None:
+        self._closing = True
+        ports.listens(url)  # wakes `_serve`, which would otherwise have to poll
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        if not isinstance(sys.exception(), ConnectionError):  # the door may have hung up
+            super().handle_error(request, client_address)
+
+    def _serve(self) -> None:
+        with self:
+            while not self._closing:
+                self.handle_request()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: _Endpoint
+    wbufsize = -1
+
+    def do_POST(self) -> None:
+        status, answer = self.server.answer(json.loads(self.rfile.read(int(self.headers["content-length"]))))
+        body = json.dumps(answer, separators=(",", ":")).encode() if answer else b""
+        self.send_response_only(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def do_GET(self) -> None:
+        """There is no stream of the server's own messages."""
+        self.send_error(405)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass
