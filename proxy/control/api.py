@@ -4,9 +4,11 @@ import hmac
 import json
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from typing import Annotated, Any
+from uuid import uuid4
 
 import orjson
 from anyio import from_thread, to_thread
@@ -21,7 +23,7 @@ from starlette.routing import Route
 from door import __version__, values
 from door.callers import HARNESS
 from door.messages import requests
-from door.outcomes import Status
+from door.outcomes import NoticeCode, Status
 from door.routing.routes import READ_METHODS
 from proxy.control import problems
 from proxy.control.signer import EvidenceSigner
@@ -32,6 +34,7 @@ from proxy.setup import Setup
 from proxy.store import actions, closing, worlds
 from proxy.store.database import Database, NotFoundError
 from proxy.store.trials import Trials
+from proxy.upstream.choosing import Upstreams
 from sealing.config import documents
 from sealing.config import scenario as scenarios
 from sealing.config.contract import ID_PATTERN
@@ -66,9 +69,17 @@ class NewWorld(Document):
 
 
 class Control:
-    def __init__(self, setup: Setup, database: Database, pipeline: Pipeline, metrics: Metrics, public_url: str) -> None:
+    def __init__(
+        self,
+        setup: Setup,
+        database: Database,
+        pipeline: Pipeline,
+        upstreams: Upstreams,
+        metrics: Metrics,
+        public_url: str,
+    ) -> None:
         self._setup, self._database, self._pipeline, self._metrics = setup, database, pipeline, metrics
-        self._public_url, self._scope = public_url, setup.identity.scope
+        self._upstreams, self._public_url, self._scope = upstreams, public_url, setup.identity.scope
         self._trials = Trials(database, setup.identity, setup.seal)
         self._signer = EvidenceSigner(setup, database, self._trials)
 
@@ -88,8 +99,8 @@ class Control:
             self._route("GET", "/v1/trials", self._list_trials),
             self._route("GET", trial, _of_trial(self._trials.get)),
             self._route("POST", trial + "/stop-clock", _of_trial(self._trials.stop_clock)),
-            self._route("POST", trial + "/close", _of_trial(partial(self._trials.finish, status=Status.CLOSED))),
-            self._route("POST", trial + "/cancel", _of_trial(partial(self._trials.finish, status=Status.CANCELLED))),
+            self._route("POST", trial + "/close", _of_trial(partial(self._finish, status=Status.CLOSED))),
+            self._route("POST", trial + "/cancel", _of_trial(partial(self._finish, status=Status.CANCELLED))),
             self._route("POST", trial + "/workers/{worker}/expire", self._expire_worker),
             self._route("GET", trial + "/actions", self._list_actions),
             self._route("POST", trial + "/admit", lambda request, body: self._signer.admit(_id(request), body)),
@@ -144,6 +155,7 @@ class Control:
         name = request.path_params["name"]
         id = self._trials.remove_world(name, Status.CANCELLED)
         from_thread.run_sync(self._pipeline.forget, id)
+        self._end_sessions()
         return self._setup.addresses(self._public_url, id, name)
 
     def _call_hook(self, request: Request, fixture: bytes) -> Record:
@@ -188,7 +200,27 @@ class Control:
         standing = request.query_params.get("standing") == "true"
         if standing and (scenario.document() or self._setup.manifest):
             raise InputError("a standing trial has no scenario, and evaluation mode has no standing trial")
-        return _trial(self._trials.start(request.path_params["name"], None if standing else scenario))
+        trial_id = str(uuid4())
+        start = partial(self._trials.start, request.path_params["name"], None if standing else scenario, trial_id)
+        if not (mcp := self._upstreams.mcp):
+            return _trial(start())
+        with mcp.starting(trial_id):
+            return _trial(start(holds=from_thread.run(self._open_sessions, self._world(request).id, trial_id)))
+
+    async def _open_sessions(self, world_id: str, trial_id: str) -> list[tuple[NoticeCode, str]]:
+        if not self._upstreams.mcp or not (world := await self._pipeline.look_up(world_id)):
+            return []
+        world, services = replace(world, trial_id=trial_id), self._setup.contract.services
+        return await self._upstreams.mcp.open(self._upstreams.of_service(world, service) for service in services)
+
+    def _finish(self, trial_id: str, status: Status) -> Row[Any]:
+        trial = self._trials.finish(trial_id, status)
+        self._end_sessions()
+        return trial
+
+    def _end_sessions(self) -> None:
+        if self._upstreams.mcp:
+            from_thread.run(self._upstreams.mcp.sweep)
 
     def _list_trials(self, request: Request, _: bytes) -> dict[str, Any]:
         found = self._trials.latest(request.query_params.get("world"), min(_number(request, "limit", 50), PAGE_ROWS))

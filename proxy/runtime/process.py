@@ -21,6 +21,7 @@ from proxy.store import closing
 from proxy.store.database import Database
 from proxy.store.heartbeat import Heartbeat
 from proxy.store.recorder import Recorder
+from proxy.store.trials import Trials
 from proxy.upstream.choosing import Upstreams
 from proxy.upstream.http import ConnectionPool
 from sealing.errors import UnavailableError
@@ -66,8 +67,12 @@ async def run(
         stack.push_async_callback(recorder.close)
         pool = ConnectionPool(setup.limits.world_seconds)
         stack.push_async_callback(pool.close)
-        pipeline = Pipeline(setup, recorder, heartbeat, Upstreams(setup, pool), metrics, public_url)
-        control = Control(setup, database, pipeline, metrics, public_url).app()
+        upstreams = Upstreams(setup, pool, Trials(database, setup.identity, setup.seal))
+        if upstreams.mcp:
+            stack.push_async_callback(upstreams.mcp.close)
+            stack.push_async_callback(_cancel, asyncio.create_task(upstreams.mcp.run()))
+        pipeline = Pipeline(setup, recorder, heartbeat, upstreams, metrics, public_url)
+        control = Control(setup, database, pipeline, upstreams, metrics, public_url).app()
         app = _by_port(sockets[1].getsockname()[1], control, Listener(setup, pipeline))
         server = _Server(_config(app, setup))
         # In this order, since a process that ends without leaving spoils every trial that is open.

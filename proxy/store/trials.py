@@ -1,6 +1,7 @@
 """Trials, from their making to the evidence of their result. `closing` has how they end."""
 
 import logging
+from collections.abc import Collection, Sequence
 from dataclasses import asdict
 from datetime import datetime, timedelta
 from typing import Any
@@ -25,6 +26,9 @@ LONGEST_WAIT = timedelta(minutes=5)
 """For a waiting trial to be admitted."""
 CLOSING_TIME = timedelta(minutes=5)
 """For a trial whose clock has been stopped to be closed."""
+
+Holds = Sequence[tuple[NoticeCode, str]]
+"""The notices for which a trial is held as it starts."""
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +56,9 @@ _KEEP_EVIDENCE = _CHANGE.where(trials.c.evidence.is_(None))
 _STOP_CLOCK = _CHANGE.where(trials.c.status == Status.OPEN.value, trials.c.expires_at > clock).values(
     expires_at=func.greatest(trials.c.expires_at, clock + CLOSING_TIME)
 )
+_TAKES_NOTICES = select(trials.c.id).where(
+    trials.c.id == bindparam("trial"), trials.c.frozen_at.is_(None), trials.c.status != Status.CANCELLED.value
+)
 _NOW = select(clock)
 
 
@@ -77,7 +84,7 @@ class Trials:
             found = connection.execute(query, {"project": self._identity.project}).all()
         return [self.get(trial.id) if trial.lapsed else trial for trial in found]
 
-    def start(self, world_name: str, scenario: Scenario | None) -> Row[Any]:
+    def start(self, world_name: str, scenario: Scenario | None, trial_id: str, holds: Holds = ()) -> Row[Any]:
         """Start a trial in place of the standing one. With no scenario, go back to a standing trial."""
         with self._database.transaction() as connection:
             world = worlds.find(connection, self._identity.scope, world_name, lock=True)
@@ -91,7 +98,7 @@ class Trials:
                 raise ConflictError(
                     f'trial {occupant.id} is {occupant.status} in "{world_name}". Close or cancel it first.'
                 )
-            return self._current(connection, self._create(connection, world, scenario))
+            return self._current(connection, self._create(connection, world, scenario, trial_id, holds))
 
     def register_default(self, location: Location) -> str:
         """What `serve` does at its start. Returns the world's id."""
@@ -102,9 +109,9 @@ class Trials:
             if occupant and not self._is_ours(occupant):
                 closing.end(connection, occupant.id, Status.CANCELLED)
                 closing.note(connection, occupant.id, NoticeCode.SEAL_CHANGED, "the door restarted on another seal")
-                self._create(connection, world, None)
+                self._create(connection, world, None, str(uuid4()))
             elif not occupant and not world.had_started:
-                self._create(connection, world, None)
+                self._create(connection, world, None, str(uuid4()))
             elif not occupant:
                 log.warning("no trial is open, so calls are refused until `worlddoor trial start [--standing]`")
             return str(world.id)
@@ -164,6 +171,17 @@ class Trials:
             raise ConflictError(f"trial {trial_id} is still {trial.status}. Close it first.")
         return trial if trial.frozen_at else self.finish(trial_id, Status(trial.status))
 
+    def unended(self, trial_ids: Collection[str]) -> set[str]:
+        with self._database.transaction() as connection:
+            return set(connection.scalars(select(trials.c.id).where(trials.c.id.in_(trial_ids), closing.occupies)))
+
+    def note(self, trial_id: str, code: NoticeCode, detail: str, position: int) -> None:
+        """Add a notice, unless the trial's are final, or it was cancelled and its calls were cut off for that."""
+        with self._database.transaction() as connection:
+            closing.lock(connection, trial_id)
+            if connection.scalar(_TAKES_NOTICES, {"trial": trial_id}):
+                closing.note(connection, trial_id, code, detail, position)
+
     def keep_evidence(self, trial_id: str, evidence: dict[str, Any]) -> None:
         with self._database.transaction() as connection:
             if not connection.execute(_KEEP_EVIDENCE, {"trial": trial_id, "evidence": evidence}).rowcount:
@@ -203,9 +221,13 @@ class Trials:
             (trial.seal_digest, trial.manifest_digest) == (self._identity.seal_digest, self._identity.manifest_digest)
         )
 
-    def _create(self, connection: Connection, world: Row[Any], given: Scenario | None) -> str:
-        scenario, trial_id, identity = given or _STANDING, str(uuid4()), self._identity
-        missing = self._seal.unenforced(deadlines=bool(scenario.budgets(self._seal.contract)))
+    def _create(
+        self, connection: Connection, world: Row[Any], given: Scenario | None, trial_id: str, holds: Holds = ()
+    ) -> str:
+        scenario, identity = given or _STANDING, self._identity
+        if missing := self._seal.unenforced(deadlines=bool(scenario.budgets(self._seal.contract))):
+            detail = f"the trial relies on {' and '.join(missing)}, which the seal lacks. Seal the contract again."
+            holds = [(NoticeCode.WORKER_LIMITS_NOT_ENFORCED, detail), *holds]
         document = scenario.document()
         row = asdict(identity) | {"id": trial_id, "world_id": world.id, "world": world.name, "standing": given is None}
         row |= {
@@ -217,11 +239,11 @@ class Trials:
         if world.trial_id:
             closing.end(connection, world.trial_id, Status.CLOSED)
         worlds.occupy(connection, world, trial_id, standing=given is None)
-        if missing:
+        if holds:
             connection.execute(_NEW_HELD, row)
-            detail = f"the trial relies on {' and '.join(missing)}, which the seal lacks. Seal the contract again."
-            closing.note(connection, trial_id, NoticeCode.WORKER_LIMITS_NOT_ENFORCED, detail)
-            log.warning("trial %s is held: %s", trial_id, detail)
+            for position, (code, detail) in enumerate(holds):
+                closing.note(connection, trial_id, code, detail, position)
+                log.warning("trial %s is held: %s", trial_id, detail)
             return trial_id
 
         dispatch_id = opaque_id("dispatch") if identity.manifest_digest else None

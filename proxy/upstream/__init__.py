@@ -1,4 +1,4 @@
-"""What serves a call. `http` and `fake` are the kinds of `Upstream`, and `choosing` picks one for each call."""
+"""What serves a call. `http`, `mcp` and `fake` are the kinds of `Upstream`, and `choosing` picks one."""
 
 from typing import Protocol
 

@@ -1,23 +1,33 @@
 """Which upstream serves a call: the server of its world or service or, in evaluation mode, what the manifest names."""
 
 from functools import lru_cache, partial
+from typing import TYPE_CHECKING
 
 from door.callers import HARNESS
 from door.decision import Call
 from proxy.setup import Setup
 from proxy.store.entries import StoredWorld
+from proxy.store.trials import Trials
 from proxy.upstream import Upstream
 from proxy.upstream.fake import FakeUpstream, NoUpstream
 from proxy.upstream.http import ConnectionPool, HttpUpstream
 from sealing.config.manifest import Manifest, hook_key
 
+if TYPE_CHECKING:
+    from proxy.upstream.mcp_servers import McpServers
+
 _OTHER_MANIFEST = NoUpstream("it was registered for a sidecar with another manifest")
 
 
 class Upstreams:
-    def __init__(self, setup: Setup, pool: ConnectionPool) -> None:
+    def __init__(self, setup: Setup, pool: ConnectionPool, trials: Trials) -> None:
         self._contract, self._manifest = setup.contract, setup.manifest
         self._http = lru_cache(maxsize=1024)(partial(HttpUpstream, pool))
+        self.mcp: McpServers | None = None
+        if any(map(self._contract.is_mcp, self._contract.services)):
+            from proxy.upstream import mcp_servers  # the SDK takes over a second to import
+
+            self.mcp = mcp_servers.McpServers(setup, pool, trials)
 
     def of(self, world: StoredWorld, call: Call) -> Upstream:
         if self._manifest is None:
@@ -51,4 +61,6 @@ class Upstreams:
         return _OTHER_MANIFEST if manifest.unsafe(url) else self._server(world, service, url, "sandbox")
 
     def _server(self, world: StoredWorld, service: str | None, url: str, served_by: str) -> Upstream:
+        if self.mcp and service and self._contract.is_mcp(service):
+            return self.mcp.of(world, service, url, served_by)
         return self._http(url, served_by)

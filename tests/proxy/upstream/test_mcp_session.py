@@ -1,0 +1,141 @@
+"""The client of MCP servers. It needs no database, so it can be run under each version of the SDK."""
+
+import asyncio
+
+import pytest
+
+from proxy.limits import Limits
+from proxy.responses import UpstreamError
+from proxy.upstream.http import ConnectionPool
+from proxy.upstream.mcp_session import McpSession
+from tests.harness.mcp_server import TOOLS, HttpServer
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture(params=["json", "events"])
+def server(request):
+    with HttpServer(events=request.param == "events") as started:
+        yield started
+
+
+@pytest.fixture
+async def connect(server):
+    pool, sessions = ConnectionPool(30), []
+
+    async def connect(url=server.url, **limits):
+        sessions.append(session := McpSession(pool, url, {"Authorization": "Bearer k"}, Limits(**limits)))
+        await session.open()
+        return session
+
+    yield connect
+    for session in sessions:
+        await session.close()
+    await pool.close()
+
+
+def call(session, name, **arguments):
+    return session.request("tools/call", {"name": name, "arguments": arguments})
+
+
+async def test_results_and_errors_come_as_they_were_sent(connect):
+    session = await connect()
+    result = {"content": [{"type": "new", "x": None}], "structuredContent": [2**70, 1.0], "own": "é" * 2**20}
+    error = {"code": -32000, "message": "no", "data": {"why": None}}
+
+    assert (await call(session, "answer", result=result))["result"] == result
+    assert (await call(session, "answer", error=error))["error"] == error
+
+
+async def test_every_page_of_tools_is_listed(connect):
+    assert await (await connect()).list_tools() == TOOLS
+
+
+async def test_the_server_gets_its_headers_and_no_cookie_and_the_session_is_ended(connect, server):
+    session = await connect(server.url + "/")
+    await call(session, "look")
+    path, headers, _ = server.seen[-1]
+    assert server.sessions == {headers["mcp-session-id"]}
+
+    await session.close()
+
+    assert (path, headers["authorization"], headers["cookie"]) == ("/mcp/", "Bearer k", None)
+    assert headers["mcp-protocol-version"] == "2025-06-18"
+    assert server.sessions == set()
+
+
+@pytest.mark.parametrize("server", ["events"], indirect=True)
+@pytest.mark.parametrize("method", ["sampling/createMessage", "elicitation/create", "roots/list"])
+async def test_a_request_to_the_client_is_refused(connect, method):
+    heard = (await call(await connect(), "ask", method=method))["result"]["heard"]
+
+    assert heard["error"] == {"code": -32601, "message": f"worlddoor does not pass {method} on to the agent"}
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "words"),
+    [
+        ("crash", {}, "did not answer in MCP"),
+        ("answer", {"result": 3}, "did not answer in MCP"),
+        ("answer", {"result": {"text": "x" * 5000}}, "larger than 4096 bytes"),
+    ],
+)
+async def test_a_call_that_breaks_is_sent_once_and_spoils_no_other(connect, server, name, arguments, words):
+    session = await connect(max_body_bytes=4096)
+
+    with pytest.raises(UpstreamError, match=words) as raised:
+        await call(session, name, **arguments)
+
+    assert raised.value.sent
+    assert len(server.messages("tools/call")) == 1
+    assert (await call(session, "look"))["result"] == {"content": []}
+
+
+async def test_a_call_that_hangs_is_given_up_and_cancelled(connect, server):
+    session = await connect(world_seconds=1)
+
+    with pytest.raises(UpstreamError, match="no answer in 1 s") as raised:
+        await call(session, "hang")
+    await call(session, "look")
+
+    assert raised.value.timed_out
+    assert (
+        server.messages("notifications/cancelled")[0]["params"]["requestId"] == server.messages("tools/call")[0]["id"]
+    )
+
+
+@pytest.mark.parametrize(("status", "words"), [(307, "redirects"), (401, "credential"), (404, "404"), (500, "500")])
+async def test_an_http_error_is_a_failure_and_no_redirect_is_followed(connect, server, status, words):
+    session = await connect()
+    await call(session, "look")
+    server.status = status
+
+    with pytest.raises(UpstreamError, match=words):
+        await call(session, "look")
+
+    assert len(server.messages("tools/call")) == 2
+    assert session.is_lost == (status == 404)
+
+
+async def test_a_server_that_is_down_was_sent_nothing(connect, tmp_path):
+    with pytest.raises(UpstreamError, match="could not be reached") as raised:
+        await connect(f"unix://{tmp_path}/none:/mcp")
+
+    assert not raised.value.sent
+
+
+async def test_calls_do_not_wait_for_each_other_and_closing_ends_them(connect):
+    session = await connect()
+    hung = asyncio.ensure_future(call(session, "hang"))
+
+    answers = await asyncio.gather(*(call(session, "answer", result={"n": n}) for n in range(4)))
+    await session.close()
+
+    assert [answer["result"]["n"] for answer in answers] == [0, 1, 2, 3]
+    with pytest.raises(UpstreamError):
+        await hung
