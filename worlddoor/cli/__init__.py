@@ -17,7 +17,7 @@ _COMMANDS = {
     "demo": ("demo", "Test an example refund agent, with no set-up."),
     "explain": ("contracts", "Say whether a call would be allowed, and why."),
     "grade": ("bundles", "Verify saved trials, and grade them again."),
-    "init": ("contracts", "Write a first contract: your tools and who may use them."),
+    "init": ("starting", "Write a first contract: your tools and who may use them."),
     "key": ("bundles", "Print the public key that verifies your results."),
     "log": ("database", "Print the recorded calls."),
     "ready": ("running", "Check that the agent's calls go through the proxy."),

@@ -1,8 +1,7 @@
-"""`init`, `seal` and `explain`: the commands that need only a contract."""
+"""`seal` and `explain`: the commands that need only a contract."""
 
 from pathlib import Path
 from string import punctuation
-from typing import Any
 from urllib.parse import quote
 
 import click
@@ -18,41 +17,7 @@ from sealing.config.documents import unknown
 from sealing.errors import InputError
 from worlddoor.cli.options import PATH
 from worlddoor.cli.output import Exit, say, warn
-from worlddoor.openapi import audit, import_contract
-
-
-@click.command()
-@click.option("--openapi", type=PATH, metavar="FILE", help="Import each operation of this OpenAPI file as a tool.")
-@click.option("--include", multiple=True, metavar="SELECTOR", help="Import only this tag, method or path.")
-@click.option("--exclude", multiple=True, metavar="SELECTOR", help="Leave out this tag, method or path.")
-@click.option("--slash-in", multiple=True, metavar="NAME", help="Allow slashes in this path parameter, as {NAME+}.")
-@click.option("--keep-base-path", is_flag=True, help="Put the base path in the routes, for a client that adds it.")
-@click.option("-o", "--output", type=PATH, default="contract.toml", show_default=True, metavar="CONTRACT")
-@click.option("--force", is_flag=True, help="Replace the file if it exists.")
-def init(openapi: Path | None, output: Path, force: bool, **importing: Any) -> None:
-    """Write a first contract: the file that lists your API's tools, and says who may use which."""
-    if output.suffix.lower() == ".json":
-        raise InputError(f"{output}: a starting contract has comments, so it is TOML. Name it .toml.")
-    if output.exists() and not force:
-        raise InputError(f"{output}: exists already. Choose another name, or give --force.")
-    if openapi:
-        imported = import_contract(openapi, **importing)
-        for line in imported.skipped:
-            warn(line)
-        text, contents, base_path = imported.text, f" with {imported.tools} tools", imported.base_path
-    elif importing["include"] or importing["exclude"]:
-        raise InputError("--include and --exclude choose among the operations of --openapi")
-    elif any(importing.values()):
-        raise InputError("--slash-in and --keep-base-path change the routes that --openapi imports, so they need it")
-    else:
-        text, contents, base_path = Path(__file__).with_name("starting_contract.toml").read_text("utf-8"), "", ""
-    output.parent.mkdir(parents=True, exist_ok=True)
-    output.write_text(text, encoding="utf-8")
-    say(f"Wrote {output}{contents}.")
-    if base_path:
-        say(f"The base path {base_path} belongs in --world (or --world-path), not in the routes.")
-        say("If the agent's client adds it by itself, import again with --keep-base-path.")
-    say(f"Next: worlddoor serve {output} --world http://HOST:PORT{base_path} --env-file door.env")
+from worlddoor.openapi import audit
 
 
 @click.command()
