@@ -27,7 +27,7 @@ class Upstreams:
         if any(map(self._contract.is_mcp, self._contract.services)):
             from proxy.upstream import mcp_servers  # the SDK takes over a second to import
 
-            self.mcp = mcp_servers.McpServers(setup, pool, trials)
+            self.mcp = mcp_servers.McpServers(setup, trials)
 
     def of(self, world: StoredWorld, call: Call) -> Upstream:
         if self._manifest is None:

@@ -14,7 +14,6 @@ from proxy.setup import Setup
 from proxy.store.entries import StoredWorld
 from proxy.store.trials import Trials
 from proxy.upstream import Upstream
-from proxy.upstream.http import ConnectionPool
 from proxy.upstream.mcp import McpUpstream, Notice
 from proxy.upstream.mcp_session import McpSession
 from sealing.errors import UnavailableError
@@ -35,8 +34,8 @@ class _Key(NamedTuple):
 
 
 class McpServers:
-    def __init__(self, setup: Setup, pool: ConnectionPool, trials: Trials) -> None:
-        self._setup, self._pool, self._trials = setup, pool, trials
+    def __init__(self, setup: Setup, trials: Trials) -> None:
+        self._setup, self._trials = setup, trials
         self._upstreams: dict[_Key, McpUpstream] = {}
         self._starting: set[str] = set()
         self._ended_at: dict[_Key, float] = {}
@@ -45,7 +44,7 @@ class McpServers:
         setup, headers = self._setup, world.services.get(service, {}).get("headers")
         key = _Key(world.trial_id, world.id, service, url, headers)
         if key not in self._upstreams:
-            new_session = partial(McpSession, self._pool, url, setup.unlock(headers), setup.limits)
+            new_session = partial(McpSession, url, setup.unlock(headers), setup.limits)
             redactor, note = setup.redactor_of(world), partial(self._note, key)
             self._upstreams[key] = McpUpstream(setup.contract, service, served_by, new_session, redactor, note)
         return self._upstreams[key]

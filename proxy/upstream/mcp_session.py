@@ -13,8 +13,10 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
 from typing import Any
 
+import aiohttp
 import anyio
 import orjson
+from aiohttp.connector import Connection
 from mcp import types
 from mcp.client import streamable_http
 from mcp.shared.message import SessionMessage
@@ -26,7 +28,8 @@ from door.messages.headers import Headers
 from door.messages.requests import Request
 from proxy.limits import Limits
 from proxy.responses import Response, UpstreamError
-from proxy.upstream.http import ConnectionPool, HttpUpstream
+from proxy.upstream.http import IDLE_SECONDS, ConnectionPool, HttpUpstream
+from sealing.config.addresses import Address
 
 Message = dict[str, Any]
 
@@ -58,8 +61,9 @@ for _name in ("mcp.client", _httpx.__name__):
 
 
 class McpSession:
-    def __init__(self, pool: ConnectionPool, url: str, own_headers: Mapping[str, str], limits: Limits) -> None:
-        self._http, self._limits = HttpUpstream(pool, url, "world"), limits
+    def __init__(self, url: str, own_headers: Mapping[str, str], limits: Limits) -> None:
+        self._pool = _OwnPool(limits.world_seconds, Address.parse(url).socket)
+        self._http, self._limits = HttpUpstream(self._pool, url, "world"), limits
         self._path = "/" if url.endswith("/") else ""  # which an address leaves off
         self._headers = [(name.lower().encode(), value.strip().encode()) for name, value in own_headers.items()]
         # Unique among replicas, which share a stdio server and cancel their requests by id.
@@ -122,6 +126,7 @@ class McpSession:
         await asyncio.wait([self._task], timeout=CLOSE_SECONDS)
         while self._task.cancel():
             await asyncio.wait([self._task], timeout=0.1)
+        await self._pool.close()
 
     async def _run(self) -> None:
         """The SDK's task groups must be entered and left by one task."""
@@ -203,6 +208,18 @@ class McpSession:
         except UpstreamError as error:
             if not error.timed_out:
                 self._fail(id, error)
+
+
+class _OwnPool(ConnectionPool):
+    """It ends with its session, so it can keep connections to a Unix socket too."""
+
+    def __init__(self, seconds: float, socket: str | None) -> None:
+        super().__init__(seconds)
+        if socket:
+            self._tcp = aiohttp.UnixConnector(socket, limit=0, keepalive_timeout=IDLE_SECONDS)  # type: ignore[assignment]
+
+    async def connect(self, request: aiohttp.ClientRequest, socket: str | None) -> Connection:
+        return await super().connect(request, None)
 
 
 class _Transport(_httpx.AsyncBaseTransport):  # type: ignore[misc]

@@ -15,7 +15,6 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +36,7 @@ _HANDSHAKE = {
     "clientInfo": {"name": "worlddoor", "version": __version__},
 }
 _SHOWN_CHARACTERS = 1000
+_ANSWER = b"HTTP/1.1 %d \r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%b"
 
 Message = dict[str, Any]
 
@@ -246,22 +246,19 @@ class _Endpoint(socketserver.ThreadingUnixStreamServer):
                 self.handle_request()
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _Handler(socketserver.StreamRequestHandler):
+    """Only as much HTTP as the door sends. `http.server` would cost more than all the rest of the bridge."""
+
     server: _Endpoint
-    wbufsize = -1
 
-    def do_POST(self) -> None:
-        status, answer = self.server.answer(json.loads(self.rfile.read(int(self.headers["content-length"]))))
-        body = json.dumps(answer, separators=(",", ":")).encode() if answer else b""
-        self.send_response_only(status)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def do_GET(self) -> None:
-        """There is no stream of the server's own messages."""
-        self.send_error(405)
-
-    def log_message(self, format: str, *args: Any) -> None:
-        pass
+    def handle(self) -> None:
+        while first := self.rfile.readline():
+            length = 0
+            while line := self.rfile.readline().strip().lower():
+                if line.startswith(b"content-length:"):
+                    length = int(line.partition(b":")[2])
+            # A GET asks for a stream of the server's own messages, and there is none.
+            is_post = first.startswith(b"POST ")
+            status, answer = self.server.answer(json.loads(self.rfile.read(length))) if is_post else (405, None)
+            body = json.dumps(answer, separators=(",", ":")).encode() if answer else b""
+            self.wfile.write(_ANSWER % (status, len(body), body))

@@ -6,7 +6,6 @@ import pytest
 
 from proxy.limits import Limits
 from proxy.responses import UpstreamError
-from proxy.upstream.http import ConnectionPool
 from proxy.upstream.mcp_session import McpSession
 from tests.harness.mcp_server import TOOLS, HttpServer
 
@@ -26,17 +25,16 @@ def server(request):
 
 @pytest.fixture
 async def connect(server):
-    pool, sessions = ConnectionPool(30), []
+    sessions = []
 
     async def connect(url=server.url, **limits):
-        sessions.append(session := McpSession(pool, url, {"Authorization": "Bearer k"}, Limits(**limits)))
+        sessions.append(session := McpSession(url, {"Authorization": "Bearer k"}, Limits(**limits)))
         await session.open()
         return session
 
     yield connect
     for session in sessions:
         await session.close()
-    await pool.close()
 
 
 def call(session, name, **arguments):

@@ -11,7 +11,6 @@ from typing import Any
 from door.redaction import Redactor
 from proxy.limits import Limits
 from proxy.responses import UpstreamError
-from proxy.upstream.http import ConnectionPool
 from proxy.upstream.mcp_session import McpSession
 from sealing.errors import InputError
 from worlddoor.running import mcp_file
@@ -60,11 +59,9 @@ def _tools_of(
 
 
 async def _ask(url: str, headers: dict[str, str], limits: Limits) -> Tools:
-    pool = ConnectionPool(limits.world_seconds)
-    session = McpSession(pool, url, headers, limits)
+    session = McpSession(url, headers, limits)
     try:
         await session.open()
         return await session.list_tools()
     finally:
         await session.close()
-        await pool.close()
