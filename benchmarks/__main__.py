@@ -4,11 +4,12 @@ import platform
 import click
 import psutil
 
-from benchmarks import baseline, flatness, footprint, peers, trials
+from benchmarks import baseline, flatness, footprint, mcp_calls, peers, trials
 from benchmarks.rig import Rig
 
 BENCHMARKS = {
     "peers": peers.compare,
+    "mcp": mcp_calls.compare,
     "baseline": baseline.compare,
     "flatness": flatness.compare,
     "start": footprint.start,

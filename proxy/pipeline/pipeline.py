@@ -32,7 +32,7 @@ class Pipeline:
         self._upstreams, self._traffic = upstreams, Traffic(setup, heartbeat, metrics)
         self._admitter = Admitter(setup, self._parser, recorder, upstreams)
         self._settler = Settler(setup, recorder, self._traffic, metrics, self._act)
-        self.look_up, self.forget, self.lose = recorder.look_up, self._admitter.forget, self._traffic.lose
+        self.look_up, self.forget = recorder.look_up, self._admitter.forget
 
     async def handle(self, incoming: IncomingRequest) -> Response:
         call = self._parser.parse(incoming, incoming.request)

@@ -26,13 +26,14 @@ from proxy.pipeline.incoming import IncomingRequest
 from proxy.pipeline.pipeline import Pipeline
 from proxy.responses import Response, json_response
 from proxy.setup import Setup
-from proxy.store.entries import StoredWorld
 from sealing.config.contract import MCP_PATH
 from sealing.errors import UnavailableError
 
 # These describe the MCP message. Other headers, such as a credential, are meant for an HTTP world.
 _OF_THE_MESSAGE = (b"accept", b"content-", b"mcp-", b"last-event-id", b"transfer-encoding")
 _LOOPBACK_ORIGIN = re.compile(r"https?://(?:localhost|127\.0\.0\.1|\[::1\])(?::[0-9]+)?")
+# The door has nothing to say unasked, so it offers no stream to hold open.
+_ONLY_POST = {"error": "MCP is served by POST"}
 _CAPABILITIES = {"tools": {"listChanged": False}}
 _UNCACHED = {"cacheScope": "private", "ttlMs": 0}
 
@@ -51,24 +52,20 @@ class McpEndpoint:
         if not incoming.channel and (origin := self._foreign_origin(incoming.request)):
             flaw = f"a web page of {origin[:200]} cannot use MCP at the bare address; call through a channel"
             return await self._pipeline.handle(replace(incoming, caller=None, action=Action(flaw=flaw)))
-        world = None
-        # In an outage the pipeline will refuse the calls, as tool results that the model can read.
-        with suppress(UnavailableError):
-            if not (world := await self._pipeline.look_up(incoming.world)):
-                return await self._pipeline.handle(incoming)
         if incoming.request.method != "POST":
-            # The door has nothing to say unasked, so it offers no stream to hold open.
-            return json_response(405, {"error": "MCP is served by POST"}, [(b"allow", b"POST")])
+            return await self._turn_down(incoming, json_response(405, _ONLY_POST, [(b"allow", b"POST")]))
         try:
             message = messages.read(incoming.request)
         except RpcError as error:
-            await self._log_if_attempt(incoming)
-            return messages.error_reply(incoming.request, error)
+            return await self._turn_down(incoming, messages.error_reply(incoming.request, error))
         if message is None:
-            await self._log_if_attempt(incoming)
-            return Response(202, [(b"content-length", b"0")])
+            return await self._turn_down(incoming, Response(202, [(b"content-length", b"0")]))
         try:
-            return messages.reply(message, await self._result(incoming, world, message))
+            if message.method == "tools/call":
+                return await self._answer_call(incoming, message)
+            if await self._world_is_gone(incoming):
+                return await self._pipeline.handle(incoming)
+            return messages.reply(message, await self._result(incoming, message))
         except RpcError as error:
             return messages.error_reply(incoming.request, error)
 
@@ -80,25 +77,44 @@ class McpEndpoint:
                 return origin or "no origin"
         return None
 
-    async def _result(self, incoming: IncomingRequest, world: StoredWorld | None, message: Message) -> Json:
-        params, signature = message.params, self._signature if message.stateless else {}
+    async def _world_is_gone(self, incoming: IncomingRequest) -> bool:
+        # In an outage the pipeline will refuse the calls, as tool results that the model can read.
+        with suppress(UnavailableError):
+            return not await self._pipeline.look_up(incoming.world)
+        return False
+
+    async def _answer_call(self, incoming: IncomingRequest, message: Message) -> Response:
+        call = self._build(incoming, message.params["name"], message.params.get("arguments") or {})
+        response, body = await self._send(call)
+        # Asked only now, since a trip to the database would slow every call.
+        refusal = headers.get(response.headers, headers.REFUSAL).decode(errors="replace")
+        if refusal == Code.IDENTITY_CONFLICT and await self._world_is_gone(incoming):
+            return response
+        if self._contract.is_mcp(call.service):
+            return messages.reply(message, results.of_mcp_tool(response, body))
+        return messages.reply(message, results.as_text(response, body) | (self._signature if message.stateless else {}))
+
+    async def _result(self, incoming: IncomingRequest, message: Message) -> Json:
         match message.method:
-            case "tools/call":
-                call = self._build(incoming, params["name"], params.get("arguments") or {})
-                answer = await self._send(call)
-                if self._contract.is_mcp(call.service):
-                    return results.of_mcp_tool(*answer)
-                return results.as_text(*answer) | signature
             case "tools/list":
-                tools = await self._lister.tools(incoming, world)
-                return {"tools": tools, **(_UNCACHED if message.stateless else {}), **signature}
+                tools = await self._lister.tools(incoming)
+                return {"tools": tools, **(_UNCACHED | self._signature if message.stateless else {})}
             case "server/discover":
-                return {"supportedVersions": [STATELESS_VERSION], "capabilities": _CAPABILITIES} | _UNCACHED | signature
+                offer = {"supportedVersions": [STATELESS_VERSION], "capabilities": _CAPABILITIES}
+                return offer | _UNCACHED | self._signature
             case "initialize":
-                wanted = params["protocolVersion"]
+                wanted = message.params["protocolVersion"]
                 version = wanted if wanted in INITIALIZE_VERSIONS else INITIALIZE_VERSIONS[-1]
                 return {"protocolVersion": version, "capabilities": _CAPABILITIES, "serverInfo": self._info}
         return {}  # to a ping
+
+    async def _turn_down(self, incoming: IncomingRequest, reply: Response) -> Response:
+        """For a request that is not carried out, such as a malformed one or a notification."""
+        if await self._world_is_gone(incoming):
+            return await self._pipeline.handle(incoming)
+        if incoming.request.method == "POST":
+            await self._log_if_attempt(incoming)
+        return reply
 
     async def _log_if_attempt(self, incoming: IncomingRequest) -> None:
         """A malformed call gets its row too, or a check could say that it was never attempted."""

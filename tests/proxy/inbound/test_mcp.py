@@ -264,14 +264,16 @@ def test_a_call_whose_caller_leaves_is_still_settled(door, world):
     eventually(lambda: [row.outcome for row in door.log()] == ["committed"])
 
 
-def test_an_address_that_no_one_owns_lists_nothing(sidecar, world):
+def test_an_address_that_no_one_owns_lists_nothing_and_calls_nothing(sidecar, world):
     gone = Door(sidecar, world.url)
     sidecar.client.delete_world(gone.world.name)
     listing = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
 
     for address in (gone.address("refund"), f"{sidecar.url}/w/wrong", sidecar.url):
-        reply = HTTP.post(f"{address}/mcp", json=listing, headers=HEADERS)
-        assert (reply.status_code, reply.json()["error"]) == (403, "identity_conflict")
+        for body in (listing, message("get_order", {"order_id": 1}), {}):
+            reply = HTTP.post(f"{address}/mcp", json=body, headers=HEADERS)
+            assert (reply.status_code, reply.json()["error"]) == (403, "identity_conflict")
+    assert world.requests == []
 
 
 def test_a_trailing_slash_on_the_address_makes_no_difference(door, world):
