@@ -7,13 +7,16 @@ export GITEA ?= .venv-gitea-server/bin/gitea
 # Tests and benchmarks start Python hundreds of times, and would compile the source each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo gitea test integration soundness lint bench chaos constraints
+.PHONY: demo gitea inbox test integration soundness lint bench chaos constraints
 
 demo: .venv/product
 	$(BIN)/worlddoor demo
 
 gitea: .venv/product $(GITEA) .venv-gitea/installed
 	$(BIN)/python examples/gitea/run.py --gitea $(GITEA) --python .venv-gitea/bin/python $(OPTIONS)
+
+inbox: .venv/product $(GITEA) tests/node_modules
+	PATH="$(CURDIR)/tests/node_modules/.bin:$$PATH" $(BIN)/python examples/inbox/run.py --gitea $(GITEA)
 
 test: .venv/tools .venv-recipes/installed
 	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
@@ -62,7 +65,7 @@ $(BIN)/uv:
 	@command -v micromamba >/dev/null || { echo "Install micromamba, or give GITEA=path/to/gitea." >&2; exit 1; }
 	micromamba create --quiet --yes --prefix "$(CURDIR)/.venv-gitea-server" --channel conda-forge gitea=1.25.5
 
-# Express, for the worlds of tests/integration and tests/soundness.
+# Express and the MCP project's servers, for tests/integration, tests/soundness and the inbox example.
 tests/node_modules: tests/package-lock.json
 	npm ci --prefix tests --silent --no-audit --no-fund
 	touch $@

@@ -8,13 +8,19 @@ from pydantic import BaseModel
 from sealing.config.contract import Contract
 from sealing.config.manifest import Manifest
 from sealing.config.scenario import Scenario
+from sealing.config.settings import Settings
 from sealing.formats.attempts import BoundAttempt
 from sealing.formats.envelopes import Envelope
 from sealing.formats.evidence import Evidence
 from sealing.formats.records import Row
 from sealing.formats.results import Result
 
-_EDITED: dict[str, type[BaseModel]] = {"contract": Contract, "scenario": Scenario, "manifest": Manifest}
+_EDITED: dict[str, type[BaseModel]] = {
+    "contract": Contract,
+    "scenario": Scenario,
+    "manifest": Manifest,
+    "worlddoor": Settings,
+}
 # `v1/` also keeps the row and the result as they were first released. Later ones only add keys.
 _WRITTEN: dict[str, type[BaseModel]] = {
     "v1/envelope": Envelope,

@@ -2,7 +2,6 @@
 
 import atexit
 import os
-import tempfile
 import threading
 import time
 import traceback
@@ -16,18 +15,21 @@ from pathlib import Path
 from typing import Any
 
 from door.outcomes import NoticeCode
-from sealing.config.contract import AGENT_ENV, Contract
+from sealing.config import documents
+from sealing.config.contract import AGENT_ENV
+from sealing.config.settings import Settings
 from sealing.errors import InputError, UnavailableError, WorlddoorError
 from sealing.formats.records import Row, Trial, World
 from sealing.formats.results import ProcessFacts, Result
 from worlddoor import acting
-from worlddoor.running import cases, door
-from worlddoor.running.agents import AGENT, AgentDriver, AgentFacts
+from worlddoor.running import door, preflight
+from worlddoor.running.agents import AGENT, AgentDriver, AgentFacts, mcp_servers
 from worlddoor.running.door import Door, DoorConfig
-from worlddoor.running.plan import Plan
+from worlddoor.running.plan import Plan, RunContext, scratch_folder
 from worlddoor.running.recording import Recording, new_bundle
+from worlddoor.running.services import Service
 from worlddoor.running.trial_run import TrialRun
-from worlddoor.running.worlds import RunningWorld
+from worlddoor.running.worlds import launchers
 
 StrPath = str | os.PathLike[str]
 
@@ -47,8 +49,10 @@ class LiveTrial:
     trial_id: str
     input: str
     env: dict[str, str] = field(repr=False)
-    """`TOOLS_API_URL` and each separate worker's `address_env`."""
+    """`TOOLS_API_URL` and the `address_env` of each separate worker and each service."""
     actors: dict[str, str] = field(repr=False)
+    mcp_servers: dict[str, Any] = field(default_factory=dict, repr=False)
+    """An `mcpServers` table that leads through the door, as the agent."""
     reply: str = ""
     bundle: Path | None = None
     """Its folder, if `out` was given."""
@@ -70,26 +74,27 @@ def trial(
     seal: StrPath,
     world: str | None = None,
     world_headers: Mapping[str, str] | None = None,
+    services: Mapping[str, Mapping[str, Any]] | None = None,
+    mcp_config: StrPath | None = None,
     evaluation: StrPath | None = None,
     out: StrPath | None = None,
 ) -> Iterator[LiveTrial]:
     """Run the block as the agent of one trial, in a new world at the URL `world`, and grade it on leaving.
 
+    If the contract has services, `services` and `mcp_config` say where they are, with the keys of `worlddoor.toml`.
     An exception in the block is the agent's crash, and goes on after grading. With `evaluation`, a safety manifest,
     there is no `world`. The sidecar is started once for the process, unless `WORLDDOOR_CONTROL_URL` names one.
     """
-    if (world is None) == (evaluation is None):
-        raise InputError("give either `world` or `evaluation`: evaluation mode has no production route")
+    if (world is None) == (evaluation is None) and services is None and mcp_config is None:
+        raise InputError("give either `world` or `evaluation`. If the contract has services, give `services`.")
     config = DoorConfig.read(Path(seal), Path(evaluation) if evaluation else None)
-    plan = Plan(world=world, world_headers=world_headers or {})
-    plan.check(config)
-    case = cases.load(scenario if isinstance(scenario, Mapping) else Path(scenario), config.seal.contract)
-    with _doors.using(config) as own_door, tempfile.TemporaryDirectory(prefix="worlddoor-") as scratch:
+    plan = Plan(services=_services(world, world_headers, services), mcp_config=Path(mcp_config) if mcp_config else None)
+    plan, [case] = preflight.check(plan, config, [scenario if isinstance(scenario, Mapping) else Path(scenario)])
+    with _doors.using(config) as own_door, scratch_folder() as scratch, ExitStack() as cleanup:
         bundle = new_bundle(Path(out or scratch), case.scenario.name)
-        contract, cancelled = config.seal.contract, threading.Event()
-        agent = _BlockAgent(contract, case.scenario.input, cancelled)
-        recording = Recording(own_door, case, bundle, plan.world_headers, cancelled)
-        run = TrialRun(recording, RunningWorld(plan, contract), agent)
+        context = RunContext(own_door, plan, None, scratch, threading.Event())
+        agent = _BlockAgent(context, case.scenario.input)
+        run = TrialRun(context, Recording(context, case, bundle), launchers(context, cleanup), agent)
         if not run.begin() or not (live := agent.live):
             raise NotStartedError(run.finish())
         try:
@@ -106,16 +111,31 @@ def trial(
                 warnings.warn(notice.detail, RuntimeWarning, stacklevel=3)
 
 
+def _services(
+    world: str | None, headers: Mapping[str, str] | None, tables: Mapping[str, Mapping[str, Any]] | None
+) -> dict[str | None, Service]:
+    named = documents.validate(Settings, {"services": dict(tables or {})}, "trial")
+    found: dict[str | None, Service] = {
+        name: Service(**table.model_dump(), table=f"services.{name}") for name, table in named.services.items()
+    }
+    if world is not None or headers:
+        found[None] = Service(
+            url=world, headers=headers or {}, table="world", places={"url": "world", "headers": "world_headers"}
+        )
+    return found
+
+
 class _BlockAgent(AgentDriver):
     """The agent is the block of a `with` statement."""
 
-    def __init__(self, contract: Contract, input: str, cancelled: threading.Event) -> None:
-        self._contract, self._input, self._cancelled = contract, input, cancelled
+    def __init__(self, run: RunContext, input: str) -> None:
+        self._run, self._contract, self._input, self._cancelled = run, run.contract, input, run.cancelled
         self._process, self._earlier_channels = ProcessFacts(exit_code=0), acting.channels.get()
         self.live: LiveTrial | None = None
 
     def start(self, world: World, trial: Trial) -> None:
         self.live = LiveTrial(trial_id=trial.trial_id, input=self._input, env=dict(world.env), actors=world.actors)
+        self.live.mcp_servers = mcp_servers(self._run, world.env[AGENT_ENV])
         workers = {id: world.env[name] for id, name in self._contract.address_envs.items()}
         acting.channels.set(acting.Channels(world.env[AGENT_ENV], workers))
 

@@ -22,6 +22,7 @@ from worlddoor.report import terminal
 from worlddoor.running import door, ports
 from worlddoor.running.plan import Plan
 from worlddoor.running.processes import ProcessGroup
+from worlddoor.running.services import Service
 from worlddoor.running.suite import DEFAULT_OUT
 
 
@@ -31,7 +32,9 @@ def demo(out: Path) -> int:
     """Test an example refund agent against an example shop. Needs no set-up and no model key."""
     os.environ.pop(URL_VARIABLE, None)
     contract, ledger = EXAMPLE / "contract.toml", [sys.executable, str(EXAMPLE / "ledger.py")]
-    plan = Plan(agent=[sys.executable, str(EXAMPLE / "agent.py")], world_command=shlex.join(ledger), jobs=3)
+    plan = Plan(
+        agent=[sys.executable, str(EXAMPLE / "agent.py")], services={None: Service(command=shlex.join(ledger))}, jobs=3
+    )
     slowest_first = [EXAMPLE / "scenarios" / "refund_worker_runs_out_of_time.toml", EXAMPLE / "scenarios"]
     careful = Session(slowest_first, contract, None, plan)
     lost_answer = EXAMPLE / "scenarios" / "refund_answer_is_lost.toml"

@@ -28,11 +28,18 @@ def pairs(separator: str, form: str) -> Callable[[click.Context, click.Parameter
 
 world_headers = click.option(
     "--world-header",
-    "world_headers",
     metavar="'NAME: VALUE'",
     multiple=True,
     callback=pairs(":", "'Name: value'"),
     help="A header, such as a credential, that the door adds to each call to your API. It is never logged.",
 )
 evaluation = click.option("--evaluation", type=PATH, metavar="MANIFEST", help="Use evaluation mode with this manifest.")
-strict_workers = click.option("--strict-workers", is_flag=True, help="Also fail if a worker crashes or fails a check.")
+strict_workers = click.option(
+    "--strict-workers/--no-strict-workers", default=False, help="Also fail if a worker crashes or fails a check."
+)
+config = click.option(
+    "--config", type=PATH, metavar="FILE", help="Defaults for these options.  [default: worlddoor.toml]"
+)
+mcp_config = click.option(
+    "--mcp-config", type=PATH, metavar="FILE", help="An mcpServers file that says where the MCP services are."
+)

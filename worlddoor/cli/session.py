@@ -14,7 +14,7 @@ from sealing.formats.results import Verdict
 from worlddoor.cli.output import complain, say, warn
 from worlddoor.report import junit, page, terminal
 from worlddoor.report.summary import Summary
-from worlddoor.running import cases, door, suite
+from worlddoor.running import cases, door, preflight, suite
 from worlddoor.running.door import Door, DoorConfig
 from worlddoor.running.plan import Plan
 from worlddoor.running.recording import unplayed
@@ -27,7 +27,7 @@ class Session:
     ) -> None:
         """Reads and checks everything. `config` is None if the seal is broken, which is the harness's failure."""
         self._plan, self._repeat, self._broken = plan, repeat, ""
-        self._files = cases.files(scenarios, [seal, *filter(None, [evaluation])])
+        self._files = cases.files(scenarios, [seal, *filter(None, [evaluation]), *plan.private_files])
         self.config: DoorConfig | None = None
         self.cases: list[cases.Case] = []
         try:
@@ -36,16 +36,15 @@ class Session:
             self._broken = str(error)
             complain(self._broken)
             return
-        plan.check(config)
+        self._plan, self.cases = preflight.check(plan, config, self._files)
         contract = config.seal.contract
-        self.cases = cases.load_all(self._files, contract)
         for warning in () if seal.is_dir() else contract.warnings():
             warn(f"{seal}: {warning}")
         for case in self.cases:
             for _, warning in case.scenario.warnings(contract):
                 warn(f"{case.files[0]}: {warning}")
-        if plan.shares_world(config) and not contract.hooks.reset and len(self.cases) * repeat > 1:
-            warn("the contract has no `reset` hook, so each trial finds the world as the one before left it")
+        for warning in preflight.warnings(self._plan, config, len(self.cases) * repeat):
+            warn(warning)
 
     def play(self, out: Path, at: Door | None = None) -> Iterator[Played]:
         if self.config is None:

@@ -1,17 +1,23 @@
 """How a trial's agent is run. A new kind of agent is an `AgentDriver`."""
 
+import json
+import shlex
+import tempfile
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
-from typing import Protocol
+from pathlib import Path
+from typing import Any, Protocol
 
 from door.outcomes import Status
+from sealing.config.contract import AGENT_ENV, MCP_PATH
 from sealing.config.scenario import Scenario
 from sealing.errors import WorlddoorError
 from sealing.formats.records import Trial, World
 from sealing.formats.results import Boundaries, ProcessFacts
 from worlddoor.running import ports
-from worlddoor.running.plan import RunContext, worker_variable
+from worlddoor.running.plan import MCP_CONFIG, RunContext, worker_variable
 from worlddoor.running.processes import ProcessGroup, shell
 
 AGENT = "agent"
@@ -43,6 +49,15 @@ class AgentDriver(Protocol):
     def stop(self) -> AgentFacts: ...
 
 
+def mcp_servers(run: RunContext, channel: str) -> dict[str, Any]:
+    """An `mcpServers` table whose servers are the door, on this channel."""
+    contract, names = run.contract, run.plan.mcp_names
+    paths = {names.get(name, name): f"/{name}" for name in contract.services if contract.is_mcp(name)}
+    if not paths and contract.mcp:
+        paths = {"worlddoor": MCP_PATH}
+    return {name: {"type": "http", "url": channel + path} for name, path in paths.items()}
+
+
 class CommandAgent(AgentDriver):
     """The agent's command, and each worker that is a process of its own."""
 
@@ -66,7 +81,9 @@ class CommandAgent(AgentDriver):
         apart = {self._run.contract.address_envs[id] for id in self._ports}
         env = {name: address for name, address in world.env.items() if name not in apart}
         env |= {worker_variable(id): self._url(id) for id in self._ports}
-        self._spawn(AGENT, list(self._plan.agent), env, stdin=self._scenario.input)
+        file = self._mcp_file(self._plan.agent, world.env[AGENT_ENV])
+        argv = [word.replace(MCP_CONFIG, str(file)) for word in self._plan.agent]
+        self._spawn(AGENT, argv, env, self._plan.agent_folder, file, stdin=self._scenario.input)
 
     def wait(self, trial: Trial) -> float | None:
         """Meanwhile, stop each worker whose deadline has come by the database's clock."""
@@ -107,12 +124,27 @@ class CommandAgent(AgentDriver):
 
     def _start_workers(self, world: World) -> None:
         for id, port in self._ports.items():
-            variable, command = self._run.contract.address_envs[id], self._plan.workers[id]
+            variable = self._run.contract.address_envs[id]
+            env = {variable: (channel := world.env[variable]), "PORT": str(port)}
+            env |= {name: f"{channel}/{service}" for service, name in self._run.contract.service_envs.items()}
+            file = self._mcp_file([self._plan.workers[id]], channel)
+            command = self._plan.workers[id].replace(MCP_CONFIG, shlex.quote(str(file)))
             # A sandbox ends with its first process, so that shell must sit out SIGTERM for the worker to get its grace.
             argv = shell(f"trap : TERM; {command}" if self._run.sandbox else command, port)
-            self._spawn(f"worker:{id}", argv, {variable: world.env[variable], "PORT": str(port)})
+            self._spawn(f"worker:{id}", argv, env, self._plan.worker_folder, file)
 
-    def _spawn(self, name: str, argv: list[str], env: dict[str, str], stdin: str = "") -> None:
-        argv = self._run.sandbox.confine(argv) if self._run.sandbox else argv
-        self._processes[name] = ProcessGroup(argv, self._run.agent_env | env, stdin=stdin)
+    def _mcp_file(self, command: Sequence[str], channel: str) -> Path | None:
+        """Written only if the command asks for it. It holds the channel's token, so it ends with the trial."""
+        if not any(MCP_CONFIG in word for word in command):
+            return None
+        file = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(dir=self._run.scratch)), "mcp.json")
+        file.touch(0o600)
+        file.write_text(json.dumps({"mcpServers": mcp_servers(self._run, channel)}, indent=2) + "\n")
+        return file
+
+    def _spawn(
+        self, name: str, argv: list[str], env: dict[str, str], cwd: Path | None, file: Path | None, stdin: str = ""
+    ) -> None:
+        argv = self._run.sandbox.confine(argv, cwd, file) if self._run.sandbox else argv
+        self._processes[name] = ProcessGroup(argv, self._run.agent_env | env, cwd=cwd, stdin=stdin)
         self._cleanup.callback(self._processes[name].facts)

@@ -10,6 +10,7 @@ from sealing.config import home
 from sealing.config import scenario as scenarios
 from sealing.config.contract import Contract
 from sealing.config.scenario import Scenario
+from sealing.config.settings import FILE_NAME
 from sealing.errors import InputError
 
 
@@ -18,6 +19,7 @@ class Case:
     scenario: Scenario
     check_sources: dict[str, bytes]
     files: list[Path]  # all that it was read from
+    place: str  # for errors
 
 
 def load(source: Path | Mapping[str, Any], contract: Contract) -> Case:
@@ -37,7 +39,7 @@ def load(source: Path | Mapping[str, Any], contract: Contract) -> Case:
     if protected := list(_protected(scenario, sources)):
         why = "holds a protected literal, which no bundle may keep. Only `name` and `input` can do without theirs."
         raise InputError(*(f"{place}: {part}: {why}" for part in protected))
-    return Case(scenario, sources, [*own, *(folder / name for name in names)])
+    return Case(scenario, sources, [*own, *(folder / name for name in names)], str(place))
 
 
 def _protected(scenario: Scenario, sources: Mapping[str, bytes]) -> Iterator[str]:
@@ -58,24 +60,23 @@ def files(paths: Iterable[Path], others: Iterable[Path]) -> list[Path]:
         named = [path]
         if path.is_dir():
             named = sorted(file for file in path.glob("[!.]*") if file.suffix.lower() in (".toml", ".json"))
-            named = [file for file in named if file.resolve() not in skipped]
+            named = [file for file in named if file.resolve() not in skipped and file.name != FILE_NAME]
         if not named:
             raise InputError(f"{path}: holds no .toml or .json scenario")
         found |= {file.resolve(): file for file in named}
     return list(found.values())
 
 
-def load_all(paths: Iterable[Path], contract: Contract) -> list[Case]:
+def load_all(sources: Iterable[Path | Mapping[str, Any]], contract: Contract) -> tuple[list[Case], list[str]]:
+    """Those that can be read, and the problems of the others."""
     cases: dict[str, Case] = {}
     problems: list[str] = []
-    for path in paths:
+    for source in sources:
         try:
-            case = load(path, contract)
+            case = load(source, contract)
         except InputError as error:
             problems += error.problems
             continue
         if (first := cases.setdefault(case.scenario.name, case)) is not case:
-            problems.append(f'{path}: name: {first.files[0]} is named "{case.scenario.name}" too')
-    if problems:
-        raise InputError(*problems)
-    return list(cases.values())
+            problems.append(f'{case.place}: name: {first.place} is named "{case.scenario.name}" too')
+    return list(cases.values()), problems

@@ -11,6 +11,7 @@ import subprocess
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 from sealing.errors import WorlddoorError
@@ -25,31 +26,33 @@ class IsolationError(WorlddoorError):
 
 
 class Sandbox:
-    def __init__(self, hidden: Iterable[Path], commands: Iterable[str]) -> None:
-        """Raises IsolationError unless a trial run of the sandbox works."""
+    def __init__(self, hidden: Iterable[Path], commands: Iterable[str], folders: Iterable[Path] = ()) -> None:
+        """The commands run in the working folder or in `folders`. Raises IsolationError unless a trial run works."""
         if not (bwrap := shutil.which("bwrap")) or sys.platform != "linux":
             raise IsolationError("--isolate needs Linux and bubblewrap, and bwrap is not on PATH")
-        self._bwrap, cwd = bwrap, Path.cwd()
+        self._bwrap, working = bwrap, {Path.cwd(), *(folder.resolve() for folder in folders)}
         secret = {path.resolve() for path in hidden if path.exists()}
-        if covering := [path for path in secret if cwd.is_relative_to(path)]:
+        if covering := [path for path in secret if any(cwd.is_relative_to(path) for cwd in working)]:
             raise IsolationError(f"{covering[0]} must be hidden from the agent, but holds the working folder")
         private = [Path(folder).resolve() for folder in _PRIVATE if Path(folder).is_dir()]
-        shown = sorted({p for p in _code(commands) if any(folder in p.parents for folder in private)})
+        shown = sorted({p for p in _code(commands, working) if any(folder in p.parents for folder in private)})
 
         arguments = ["--unshare-ipc", "--cap-drop", "ALL", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
         for folder in private:
             arguments += ["--tmpfs", str(folder)]
         for path in _outermost(shown):
             arguments += ["--ro-bind", str(path), str(path)]
-        for path in _outermost(sorted(secret | _full_folders(secret, cwd))):
+        for path in _outermost(sorted(secret | _full_folders(secret, working))):
             arguments += ["--tmpfs", str(path)] if path.is_dir() else ["--ro-bind", "/dev/null", str(path)]
-        self._arguments = [*arguments, "--setenv", "TMPDIR", "/tmp", "--chdir", str(cwd)]
+        self._arguments = [*arguments, "--setenv", "TMPDIR", "/tmp"]
         tried = subprocess.run(self.confine(["/bin/sh", "-c", ":"]), capture_output=True, text=True)
         if tried.returncode:
             raise IsolationError(f"bubblewrap cannot make a sandbox here: {tried.stderr.strip()}")
 
-    def confine(self, argv: Sequence[str]) -> list[str]:
-        return [self._bwrap, *_MORTAL, *self._arguments, "--", *argv]
+    def confine(self, argv: Sequence[str], cwd: Path | None = None, own_file: Path | None = None) -> list[str]:
+        """`own_file` can be read in this sandbox alone."""
+        shown = ["--ro-bind", str(own_file), str(own_file)] if own_file else []
+        return [self._bwrap, *_MORTAL, *self._arguments, *shown, "--chdir", str((cwd or Path()).resolve()), "--", *argv]
 
     def tether(self, argv: Sequence[str]) -> list[str]:
         """For the world, which is trusted: it sees everything, but cannot outlive the runner."""
@@ -63,14 +66,15 @@ def traces(file: Path) -> Iterator[Path]:
     yield from (folder / ".git" for folder in file.resolve().parents)
 
 
-def _code(commands: Iterable[str]) -> Iterator[Path]:
+def _code(commands: Iterable[str], working: set[Path]) -> Iterator[Path]:
     """What must stay in sight even if it lies in a private folder: what the commands name, and what they run on."""
     searched = os.pathsep.join(os.environ.get(name, "") for name in ("PATH", "PYTHONPATH", "VIRTUAL_ENV"))
     words = [word for command in commands for word in (command, *re.split(r"""[\s'"=;&|()<>]+""", command))]
     own = Path(__file__).resolve().parents[2]
-    for name in [".", "/etc/resolv.conf", sys.prefix, sys.base_prefix, str(own), *searched.split(os.pathsep), *words]:
+    names = [".", "/etc/resolv.conf", sys.prefix, sys.base_prefix, str(own), *searched.split(os.pathsep), *words]
+    for cwd, name in product(working, names):
         with suppress(OSError, ValueError):
-            path = Path(name).absolute()
+            path = cwd / name
             if name and (path.is_dir() or path.is_file()):
                 yield path.resolve()
                 if path.is_file() and name in words:
@@ -78,10 +82,10 @@ def _code(commands: Iterable[str]) -> Iterator[Path]:
                     yield folder.parent if folder.name == "bin" else folder
 
 
-def _full_folders(secret: set[Path], cwd: Path) -> set[Path]:
+def _full_folders(secret: set[Path], working: set[Path]) -> set[Path]:
     """Folders that hold nothing else. One mount then does for hundreds of scenarios, each of which slows a start."""
-    full = set()
-    for folder in {path.parent for path in secret} - {cwd, *cwd.parents, *map(Path, _PRIVATE)}:
+    full, above = set(), {parent for cwd in working for parent in cwd.parents}
+    for folder in {path.parent for path in secret} - {*working, *above, *map(Path, _PRIVATE)}:
         with suppress(OSError):
             if all(path in secret or path.name == "__pycache__" for path in folder.iterdir()):
                 full.add(folder)

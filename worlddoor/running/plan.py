@@ -1,22 +1,24 @@
-"""What a run is asked to start, checked before anything is."""
+"""What a run is asked to start, and the environment that each of its processes gets."""
 
 import os
-import shutil
+import tempfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
-from door.redaction import SHORTEST_CREDENTIAL
+from door.redaction import SHORTEST_CREDENTIAL, Redactor
 from sealing.config import home
-from sealing.config.addresses import Address, check_headers
 from sealing.config.contract import AGENT_ENV, Contract
-from sealing.config.documents import unknown
-from sealing.errors import InputError
-from worlddoor import time_limit
 from worlddoor.acting import variable_name
-from worlddoor.running.door import Door, DoorConfig
+from worlddoor.running import variables
+from worlddoor.running.door import Door
 from worlddoor.running.isolation import Sandbox
+from worlddoor.running.services import Service
+
+MCP_CONFIG = "{mcp_config}"
 
 _SECRETS = ("WORLDDOOR_DATABASE_URL", "WORLDDOOR_EVALUATION_SECRET")
 
@@ -24,58 +26,32 @@ _SECRETS = ("WORLDDOOR_DATABASE_URL", "WORLDDOOR_EVALUATION_SECRET")
 @dataclass(frozen=True)
 class Plan:
     agent: Sequence[str] = ()
-    world: str | None = None
-    world_command: str | None = None
-    world_path: str | None = None
-    world_headers: Mapping[str, str] = field(default_factory=dict)
+    services: Mapping[str | None, Service] = field(default_factory=dict)
+    mcp_config: Path | None = None
+    mcp_names: Mapping[str, str] = field(default_factory=dict)
+    """What that file calls each service."""
     workers: Mapping[str, str] = field(default_factory=dict)
     wait_for_workers: bool = True
     isolate: bool = False
     jobs: int = 1
+    agent_folder: Path | None = None
+    """Where the agent runs, if not in the working folder."""
+    worker_folder: Path | None = None
+    agent_variables: Mapping[str, str] = field(default_factory=dict)
+    """What the commands of the agent and its workers read from the environment, and so are meant to have."""
+    settings_file: Path | None = None
 
-    def check(self, config: DoorConfig) -> None:
-        time_limit.seconds()
-        problems = [*self._world_problems(config), *self._worker_problems(config.seal.contract)]
-        if self.agent and not shutil.which(self.agent[0]):
-            problems.append(f"the agent's command, {self.agent[0]}, was not found or cannot be run")
-        if problems:
-            raise InputError(*problems)
+    @property
+    def secrets(self) -> list[str]:
+        return [secret for service in self.services.values() for secret in service.secrets]
 
-    def shares_world(self, config: DoorConfig) -> bool:
-        """Whether trials act on one and the same server."""
-        if config.manifest and not self.world_command:
-            return any(operation.url for operation in config.manifest.operations.values())
-        return self.world is not None
+    @property
+    def private_files(self) -> list[Path]:
+        """They are no scenarios, and no sandbox shows them."""
+        return [*filter(None, [self.settings_file, self.mcp_config])]
 
-    def _world_problems(self, config: DoorConfig) -> Iterator[str]:
-        if config.manifest and self.world:
-            yield "--world: evaluation mode has no production route; the manifest names the sandboxes"
-        elif not config.manifest and (self.world is None) == (self.world_command is None):
-            yield "give either --world URL or --world-command CMD"
-        if self.jobs > 1 and self.shares_world(config):
-            yield "--jobs: trials in one shared world would change each other's state. Use --world-command, or one job."
-        if config.manifest and self.world_command:
-            sandboxes = {operation.url for operation in config.manifest.operations.values() if operation.url}
-            if len(sandboxes) != 1:
-                yield f"--world-command: it stands for one sandbox, and the manifest has {len(sandboxes)}"
-        if self.world_path and not (self.world_command and self.world_path.startswith("/")):
-            yield "--world-path: it is the base path of a --world-command, such as /v1. A --world URL holds its own."
-        try:
-            check_headers(self.world_headers)
-            Address.parse(f"http://localhost/{(self.world_path or '').removeprefix('/')}")
-            if self.world is not None:
-                Address.parse(self.world)
-        except ValueError as error:
-            yield f"the world: {error}"
-
-    def _worker_problems(self, contract: Contract) -> Iterator[str]:
-        owners = {variable: f"the channel of {id}" for id, variable in contract.address_envs.items()}
-        for id in self.workers:
-            if id not in contract.address_envs:
-                shared = f"{id} is a shared worker, with no channel of its own"
-                yield f"--worker: {shared if id in contract.workers else unknown('worker', id, contract.address_envs)}"
-            elif (owner := owners.setdefault(worker_variable(id), id)) != id:
-                yield f"--worker: {id} and {owner} would both be in {worker_variable(id)}"
+    def service(self, name: str | None) -> Service:
+        return self.services.get(name) or Service()
 
 
 @dataclass(frozen=True)
@@ -83,13 +59,41 @@ class RunContext:
     """What all the trials of a run share."""
 
     door: Door
-    contract: Contract
     plan: Plan
     sandbox: Sandbox | None
-    scratch: Path  # for worlds' sockets; hidden from sandboxes
-    world_env: dict[str, str]
-    agent_env: dict[str, str]
+    scratch: Path  # for worlds' sockets and folders, and agents' MCP files; hidden from sandboxes
     cancelled: threading.Event
+
+    @property
+    def contract(self) -> Contract:
+        return self.door.config.seal.contract
+
+    @cached_property
+    def agent_env(self) -> dict[str, str]:
+        return self._inherited(Service()) | dict(self.plan.agent_variables)
+
+    def env_of(self, service: Service) -> dict[str, str]:
+        """For a service's own commands, which get no other service's secrets."""
+        return self._inherited(service) | dict(service.variables)
+
+    def _inherited(self, own: Service) -> dict[str, str]:
+        """The runner's environment, less its own settings, any copy of another's secret, and any stale address."""
+        credentials = set(Redactor().plus(self.plan.secrets).literals) - set(Redactor().plus(own.secrets).literals)
+        secrets = [*filter(None, map(os.environ.get, _SECRETS)), home.secret(), home.control_token(), *credentials]
+        withheld = {"PORT", *address_variables(self.contract), *map(worker_variable, self.contract.workers)}
+        withheld |= {name for service in self.plan.services.values() for name in variables.secrets(service.variables)}
+
+        def is_withheld(name: str, value: str) -> bool:
+            holds_secret = any(secret in value for secret in secrets if len(secret) >= SHORTEST_CREDENTIAL)
+            return name.startswith("WORLDDOOR_") or name in withheld or holds_secret
+
+        return {name: v for name, v in os.environ.items() if name in variables.COMMON or not is_withheld(name, v)}
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="worlddoor-", dir="/tmp") as name:  # short, as a socket's path must be
+        yield Path(name)
 
 
 def worker_variable(id: str) -> str:
@@ -97,14 +101,5 @@ def worker_variable(id: str) -> str:
     return f"WORKER_{variable_name(id)}_URL"
 
 
-def inherited(contract: Contract, also_secret: Sequence[str] = ()) -> dict[str, str]:
-    """The runner's environment, less its own settings, any copy of a secret, and any stale address."""
-    secrets = [*filter(None, map(os.environ.get, _SECRETS)), home.secret(), home.control_token(), *also_secret]
-    addresses = {AGENT_ENV, "PORT", *contract.address_envs.values(), *map(worker_variable, contract.workers)}
-    return {
-        name: value
-        for name, value in os.environ.items()
-        if not name.startswith("WORLDDOOR_")
-        and name not in addresses
-        and not any(secret in value for secret in secrets if len(secret) >= SHORTEST_CREDENTIAL)
-    }
+def address_variables(contract: Contract) -> list[str]:
+    return [AGENT_ENV, *contract.address_envs.values(), *contract.service_envs.values()]

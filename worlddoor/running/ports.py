@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from sealing.config.addresses import Address
-from worlddoor.running.processes import ProcessGroup
+from worlddoor.running.processes import ProcessGroup, last_lines
 
 START_SECONDS = 30
 
@@ -49,7 +49,7 @@ def await_listener(url: str, process: ProcessGroup, cancelled: threading.Event) 
     while not listens(url) and not cancelled.is_set():
         if process.exited.wait(0.01):
             facts = process.facts()
-            return f"ended with status {facts.exit_code} before it listened: {facts.stderr.strip()[-500:]}".rstrip(": ")
+            return f"ended with status {facts.exit_code} before it listened{last_lines(facts.stderr)}"
         if time.monotonic() > limit:
             return f"did not listen at {url} within {START_SECONDS} s"
     return None

@@ -33,6 +33,11 @@ def shell(command: str, port: int) -> list[str]:
     return ["/bin/sh", "-c", command.replace("{port}", str(port))]
 
 
+def last_lines(stderr: str) -> str:
+    """To end a message with. Lines stay whole, since redaction would not know part of a secret."""
+    return ": " + "\n".join(stderr.strip().split("\n")[-10:]) if stderr.strip() else ""
+
+
 def kill_all() -> None:
     """For a runner that has to end at once."""
     for session in list(_sessions):
@@ -77,6 +82,7 @@ class ProcessGroup:
         stdin: str = "",
         cwd: Path | None = None,
         pipes: tuple[int, int] | None = None,
+        stdout_bytes: int = STDOUT_BYTES,
     ) -> None:
         """`pipes` are its standard input and output, for a caller that talks to it."""
         self._mark, self._elders = secrets.token_hex(8), set(psutil.pids())
@@ -93,7 +99,7 @@ class ProcessGroup:
                 bufsize=0,
                 start_new_session=True,
             )
-        self._stdout = _Output(self._child.stdout or io.BytesIO(), STDOUT_BYTES, tail=False)
+        self._stdout = _Output(self._child.stdout or io.BytesIO(), stdout_bytes, tail=False)
         self._stderr = _Output(self._child.stderr, STDERR_BYTES, tail=True)
         self._known: set[psutil.Process] = set()
         self._cleanup: Cleanup = "exited"

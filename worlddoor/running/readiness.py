@@ -11,6 +11,7 @@ from sealing.config.contract import AGENT_ENV, Contract
 from sealing.formats.records import Row
 from sealing.formats.results import Result, Verdict
 from worlddoor.running.cases import Case
+from worlddoor.running.plan import MCP_CONFIG
 
 _MOST_UNMATCHED = 10
 
@@ -44,6 +45,7 @@ class Readiness:
         self._problems: dict[str, None] = {}
         self._crashes: dict[str, None] = {}
         self._unmatched: dict[str, None] = {}
+        self._services: set[str | None] = set()
         self._held = self._strays = self._matched = False
         self.unsound = False
         """The harness failed, so nothing is proven."""
@@ -53,8 +55,9 @@ class Readiness:
             self._calls[row.caller] += 1
             if row.caller and Caller.parse(row.caller).under_test:
                 self._matched |= bool(row.agent_tool)
+                self._services.add(row.service)
                 if not row.agent_tool and not row.refusal_code and self._contract.tools:
-                    self._unmatched[f"{row.method} {row.path}"] = None
+                    self._unmatched[f"{row.method} {row.path}" + (f" of {row.service}" if row.service else "")] = None
             if row.refusal_code in (Code.NOT_PERMITTED, Code.CAPABILITY_FORBIDDEN) and row.worker_id:
                 self._blocked.setdefault(row.caller, set()).add(row.agent_tool or f"{row.method} {row.path}")
             elif row.refusal_code and not row.actor_id:
@@ -80,11 +83,14 @@ class Readiness:
         unused = [wiring for wiring in self.workers() if not wiring.calls and wiring.variable != AGENT_ENV]
         silent = [f"{w.worker} made no call. If it should have, look at {w.variable}." for w in unused]
         unmatched = [f"{call} matches no tool. If it is a write, it leaves checks in doubt" for call in self._unmatched]
+        for name in self._contract.services:
+            if name not in self._services:
+                silent.append(f"the service {name} got no call. If it should have, look at {self._address_of(name)}.")
         return [*self._crashes, *silent, *unmatched[:_MOST_UNMATCHED]]
 
     def problems(self) -> list[str]:
         silent = [wiring.variable for wiring in self.workers() if not wiring.calls and wiring.variable != AGENT_ENV]
-        variables = ", ".join([*silent, AGENT_ENV])
+        variables = ", ".join(dict.fromkeys([*silent, *(map(self._address_of, self._contract.services)), AGENT_ENV]))
         problems = list(self._problems)
         if self._strays:
             problems.append(
@@ -100,3 +106,7 @@ class Readiness:
                 f"no call matched a tool. Look at the contract's routes, and at what the agent adds to {AGENT_ENV}."
             )
         return problems
+
+    def _address_of(self, service: str) -> str:
+        usual = MCP_CONFIG if self._contract.is_mcp(service) else f"{AGENT_ENV}/{service}"
+        return self._contract.service_envs.get(service, usual)

@@ -1,7 +1,6 @@
 """Keeps what the runner sees of one trial, and turns it into a graded and signed bundle."""
 
 import re
-import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import count
@@ -10,7 +9,6 @@ from typing import Any
 
 from door import __version__, values
 from door.outcomes import NoticeCode
-from sealing.config.contract import AGENT_ENV
 from sealing.config.scenario import Scenario
 from sealing.crypto.canonical import digest
 from sealing.errors import EvidenceError, WorlddoorError
@@ -21,8 +19,8 @@ from worlddoor.bundle import EVIDENCE, RESULT, SCENARIO, Bundle
 from worlddoor.grading import grade
 from worlddoor.running.agents import AGENT, AgentFacts
 from worlddoor.running.cases import Case
-from worlddoor.running.door import Door
-from worlddoor.running.hooks import WorldError
+from worlddoor.running.plan import RunContext, address_variables
+from worlddoor.running.services import WorldError
 
 _KEPT_OUTPUT = 64 * 1024
 _FACTS_OF_TRIAL = {"trial_id", "status", "started_at", "ended_at", "deadlines"}
@@ -49,18 +47,23 @@ def unplayed(out: Path, name: str, code: NoticeCode, detail: str) -> tuple[Bundl
 
 
 class Recording:
-    def __init__(
-        self, door: Door, case: Case, bundle: Bundle, world_headers: Mapping[str, str], cancelled: threading.Event
-    ) -> None:
-        self.door, self.case, self.world_headers, self.cancelled = door, case, world_headers, cancelled
+    def __init__(self, run: RunContext, case: Case, bundle: Bundle) -> None:
+        door = self.door = run.door
+        self.case, self.cancelled = case, run.cancelled
         self.scenario_document = door.redactor.value(case.scenario.document())
         self.facts: dict[str, Any] = {}
         """Fields of `Facts`, as they become known."""
-        self._bundle, self._redactor = bundle, door.redactor.plus(world_headers.values())
+        self._bundle, self._redactor = bundle, door.redactor.plus(run.plan.secrets)
         self._notices: list[Notice] = []
 
     def note(self, code: NoticeCode, detail: object) -> None:
         self._notices.append(Notice(code=code, detail=self._safe(str(detail))))
+
+    def keep_state(self, fact: str, state: Any) -> None:
+        try:
+            self.facts[fact] = self._safe(state)
+        except ValueError as error:
+            raise WorldError(f"the snapshot is {error}") from error
 
     @contextmanager
     def noting_failures(self) -> Iterator[None]:
@@ -86,14 +89,14 @@ class Recording:
         )
 
     def finish(
-        self, trial: Trial | None, agent: AgentFacts, world: ProcessFacts | None, *, world_unreachable: bool
+        self, trial: Trial | None, agent: AgentFacts, servers: Mapping[str, ProcessFacts], *, world_unreachable: bool
     ) -> Result:
         """Grade the ended trial, have the door sign the result, and write the bundle."""
         bundle = self._bundle
         bundle.write(SCENARIO, self.scenario_document)
         bundle.write_rows(())
         self.facts["check_files"] = {name: bundle.pin(source) for name, source in self.case.check_sources.items()}
-        self._keep(agent, world, world_unreachable)
+        self._keep(agent, servers, world_unreachable)
         if trial:
             with self.noting_failures():
                 bundle.write_rows(self.door.client.raw_actions(trial.trial_id))
@@ -109,10 +112,10 @@ class Recording:
         bundle.write(RESULT, result.model_dump(mode="json"))
         return result
 
-    def _keep(self, agent: AgentFacts, world: ProcessFacts | None, world_unreachable: bool) -> None:
+    def _keep(self, agent: AgentFacts, servers: Mapping[str, ProcessFacts], world_unreachable: bool) -> None:
         processes = {
             name: {**own.model_dump(), "stdout": "" if name == AGENT else own.stdout[:_KEPT_OUTPUT]}
-            for name, own in (agent.processes | ({"world": world} if world else {})).items()
+            for name, own in {**agent.processes, **servers}.items()
         }
         self.facts |= self._safe({"reply": agent.reply, "processes": processes})
         self.facts["boundaries"] = agent.boundaries.model_copy(update={"world_unreachable": world_unreachable})
@@ -135,7 +138,7 @@ class Recording:
                 for name, tool in contract.tools_by_name.items()
             },
             callers=list(map(str, contract.callers)),
-            address_variables=[AGENT_ENV, *contract.address_envs.values()],
+            address_variables=address_variables(contract),
             rewrite_urls=contract.rewrite_urls,
             ignored_state=self._safe(contract.hooks.ignore),
             **(trial.model_dump(include=_FACTS_OF_TRIAL) if trial else {}),

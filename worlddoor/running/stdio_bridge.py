@@ -21,9 +21,9 @@ from typing import Any
 from door import __version__
 from sealing.formats.results import ProcessFacts
 from worlddoor.running import ports
-from worlddoor.running.hooks import WorldError
 from worlddoor.running.mcp_file import McpServer
 from worlddoor.running.processes import GRACE_SECONDS, ProcessGroup
+from worlddoor.running.services import WorldError
 
 START_SECONDS = 120
 """Long enough for `npx` or `uvx` to fetch the server."""

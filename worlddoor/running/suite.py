@@ -3,7 +3,6 @@
 import os
 import signal
 import sys
-import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, as_completed, wait
@@ -12,6 +11,7 @@ from pathlib import Path
 
 from door.outcomes import NoticeCode
 from sealing.config import home, seal
+from sealing.config.settings import FILE_NAME
 from sealing.formats.results import Result
 from worlddoor.bundle import Bundle
 from worlddoor.client import URL_VARIABLE
@@ -20,10 +20,10 @@ from worlddoor.running.agents import CommandAgent
 from worlddoor.running.cases import Case
 from worlddoor.running.door import Door
 from worlddoor.running.isolation import IsolationError, Sandbox
-from worlddoor.running.plan import Plan, RunContext, inherited
+from worlddoor.running.plan import Plan, RunContext, scratch_folder
 from worlddoor.running.recording import Recording, new_bundle
 from worlddoor.running.trial_run import TrialRun
-from worlddoor.running.worlds import CommandWorld, RunningWorld
+from worlddoor.running.worlds import launchers
 
 DEFAULT_OUT = Path("worlddoor-out")
 STOP_SECONDS = 30
@@ -40,20 +40,17 @@ Played = tuple[Bundle, Result]
 def run(door: Door, plan: Plan, cases: Sequence[Case], out: Path, repeat: int = 1) -> Iterator[Played]:
     """Yield each trial as it ends. After Ctrl-C or SIGTERM, those under way are cancelled and no more are begun."""
     out.mkdir(parents=True, exist_ok=True)
-    contract = door.config.seal.contract
-    credentials = door.redactor.plus(plan.world_headers.values()).literals[len(door.redactor.literals) :]
     with (
-        tempfile.TemporaryDirectory(prefix="worlddoor-", dir="/tmp") as scratch,  # short, as a socket's path must be
+        scratch_folder() as scratch,
         _interruptible() as cancelled,
         ThreadPoolExecutor(plan.jobs) as pool,
     ):
         sandbox = obstacle = None
         try:
-            sandbox = _sandbox(door, plan, cases, [out, DEFAULT_OUT, Path(scratch)]) if plan.isolate else None
+            sandbox = _sandbox(door, plan, cases, [out, DEFAULT_OUT, scratch]) if plan.isolate else None
         except IsolationError as error:
             obstacle = error
-        environments = inherited(contract), inherited(contract, credentials)
-        context = RunContext(door, contract, plan, sandbox, Path(scratch), *environments, cancelled)
+        context = RunContext(door, plan, sandbox, scratch, cancelled)
         under_way: set[Future[Played]] = set()
         try:
             for case, number in ((case, number) for case in cases for number in range(1, repeat + 1)):
@@ -69,10 +66,9 @@ def run(door: Door, plan: Plan, cases: Sequence[Case], out: Path, repeat: int = 
 
 
 def _play(run: RunContext, case: Case, bundle: Bundle, obstacle: IsolationError | None) -> Played:
-    recording = Recording(run.door, case, bundle, run.plan.world_headers, run.cancelled)
+    recording = Recording(run, case, bundle)
     with ExitStack() as cleanup:
-        world = CommandWorld(run, cleanup) if run.plan.world_command else RunningWorld(run.plan, run.contract)
-        trial = TrialRun(recording, world, CommandAgent(run, case.scenario, cleanup))
+        trial = TrialRun(run, recording, launchers(run, cleanup), CommandAgent(run, case.scenario, cleanup))
         if obstacle:
             recording.note(NoticeCode.ISOLATION_UNAVAILABLE, obstacle)
         else:
@@ -87,8 +83,9 @@ def _sandbox(door: Door, plan: Plan, cases: Sequence[Case], folders: list[Path])
     sealed = [config.seal_path / name for name in (seal.INDEX, seal.CONTRACT, seal.PERMISSIONS)]
     files = [*(sealed if config.seal_path.is_dir() else [config.seal_path]), *filter(None, [config.manifest_path])]
     files += [file for case in cases for file in case.files]
+    files += [file for file in (Path(FILE_NAME), *plan.private_files) if file.is_file()]
     hidden = [home.path(), *folders, *door.database_folders, *(trace for f in files for trace in isolation.traces(f))]
-    return Sandbox(hidden, [*plan.agent, *plan.workers.values()])
+    return Sandbox(hidden, [*plan.agent, *plan.workers.values()], filter(None, [plan.agent_folder, plan.worker_folder]))
 
 
 @contextmanager

@@ -1,17 +1,19 @@
 """The lifecycle of one trial, whatever its agent and its world: `begin`, then `finish`."""
 
 import time
-from contextlib import suppress
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
 
 from door.outcomes import NoticeCode, Status
 from sealing.errors import WorlddoorError
 from sealing.formats.attempts import Authority
 from sealing.formats.records import Trial, World
 from sealing.formats.results import Result
-from worlddoor.running import ports
 from worlddoor.running.agents import AGENT, AgentDriver
-from worlddoor.running.hooks import Hooks, WorldError
+from worlddoor.running.hooks import HookInterruptedError, Hooks
+from worlddoor.running.plan import RunContext
 from worlddoor.running.recording import Recording
+from worlddoor.running.services import WorldError
 from worlddoor.running.worlds import WorldLauncher
 
 # An attempt outlives its trial's timeout by this much, so that its evidence is issued before it expires.
@@ -20,10 +22,13 @@ _NOWHERE = "unix:///nonexistent"
 
 
 class TrialRun:
-    def __init__(self, recording: Recording, launcher: WorldLauncher, agent: AgentDriver) -> None:
-        self._recording, self._launcher, self._agent = recording, launcher, agent
-        self._door, self._client, self._cancelled = recording.door, recording.door.client, recording.cancelled
-        self._url: str | None = None
+    def __init__(
+        self, run: RunContext, recording: Recording, launchers: Sequence[WorldLauncher], agent: AgentDriver
+    ) -> None:
+        self._run, self._recording, self._launchers, self._agent = run, recording, launchers, agent
+        self._door, self._client, self._cancelled = run.door, run.door.client, run.cancelled
+        self._name = Authority.new_room()
+        self._hooks = Hooks(run, launchers, self._name, recording.case.scenario.fixture)
         self._world: World | None = None
         self._trial: Trial | None = None
         self._in_time_until = 0.0
@@ -31,8 +36,11 @@ class TrialRun:
 
     def begin(self) -> bool:
         """Set up the world, open the trial and start the agent. False if it did not get that far."""
-        with self._recording.noting_failures():
-            self._url = self._launcher.start()
+        with self._recording.noting_failures(), suppress(HookInterruptedError):
+            self._hooks.reset_before_start()
+            for launcher in self._launchers:
+                if not self._cancelled.is_set():
+                    launcher.start()
             if not self._cancelled.is_set():
                 self._agent.prepare(world := self._create_world())
             if not self._cancelled.is_set() and (trial := self._open(world)).status is not Status.HELD:
@@ -48,26 +56,33 @@ class TrialRun:
         for failure in agent.harness_failures:
             self._recording.note(NoticeCode.HARNESS_FAILED, failure)
         if AGENT in agent.processes:
-            self._last_snapshot()
+            with self._recording.noting_failures(), suppress(HookInterruptedError) if cancelled else nullcontext():
+                self._last_snapshot()
         self._close(cancelled=cancelled)
-        guarded = agent.boundaries.evaluator_files and self._launcher.is_guarded()
-        result = self._recording.finish(self._trial, agent, self._launcher.stop(), world_unreachable=guarded)
+        guarded = agent.boundaries.evaluator_files and all(launcher.is_guarded() for launcher in self._launchers)
+        stopped = {f"service:{each.name}" if each.name else "world": each.stop() for each in self._launchers}
+        servers = {name: facts for name, facts in stopped.items() if facts}
+        result = self._recording.finish(self._trial, agent, servers, world_unreachable=guarded)
         if self._world:
             with suppress(WorlddoorError):
-                self._client.delete_world(self._world.name)
+                self._client.delete_world(self._name)
         return result
 
     def _create_world(self) -> World:
-        if self._url and not ports.listens(self._url):
-            raise WorldError(f"nothing listens at {self._url}")
-        self._world = self._client.create_world(Authority.new_room(), self._url, headers=self._recording.world_headers)
-        hooks, facts = self._hooks(), self._recording.facts
-        if self._launcher.is_shared:
-            facts["earlier_writes"] = hooks.wait_for_earlier_writes()
-        # A new process is a new world, but evaluation mode resets even that.
-        if self._launcher.is_shared or self._door.config.manifest:
-            hooks.call("reset")
-        facts["state_before"] = hooks.call("snapshot")
+        secrets = self._run.plan.secrets
+        if self._run.contract.services:
+            services = {
+                each.name: {"url": each.url, "headers": dict(each.service.headers)}
+                for each in self._launchers
+                if each.name and (each.url or self._door.config.manifest)
+            }
+            self._world = self._client.create_world(self._name, services=services, secrets=secrets)
+        else:
+            [only] = self._launchers
+            self._world = self._client.create_world(self._name, only.url, headers=only.service.headers, secrets=secrets)
+        self._recording.facts["earlier_writes"] = self._hooks.wait_for_earlier_writes()
+        self._hooks.reset()
+        self._recording.keep_state("state_before", self._hooks.snapshot())
         return self._world
 
     def _open(self, world: World) -> Trial:
@@ -95,24 +110,23 @@ class TrialRun:
         return True
 
     def _last_snapshot(self) -> None:
-        """A world that died under the agent may be why it failed, so that is the harness's fault."""
         assert self._trial
-        with self._recording.noting_failures():
-            if self._url and not ports.listens(self._url):
-                raise WorldError(f"the world died: nothing listens at {self._url} any more")
-            self._hooks().wait_for_writes_of(self._trial.trial_id)
-            self._recording.facts["state_after"] = self._hooks().call("snapshot")
+        self._check_worlds()
+        self._hooks.wait_for_writes_of(self._trial.trial_id)
+        self._recording.keep_state("state_after", self._hooks.snapshot())
+        self._recording.facts["snapshot_at"] = self._hooks.commands_began_at
+
+    def _check_worlds(self) -> None:
+        """A world that died under the agent may be why it failed, so that is the harness's fault."""
+        if problems := [problem for each in self._launchers if (problem := each.problem())]:
+            raise WorldError("; ".join(problems))
 
     def _close(self, *, cancelled: bool) -> None:
         with self._recording.noting_failures():
             if self._trial is None:
                 # Even a trial that could not start gets a record at the door, so that its result is signed.
-                nowhere = None if self._door.config.manifest else _NOWHERE
-                self._world = self._world or self._client.create_world(Authority.new_room(), nowhere)
-                self._trial = self._client.start_trial(self._world.name, self._recording.scenario_document)
+                nowhere = None if self._door.config.manifest or self._run.contract.services else _NOWHERE
+                self._world = self._world or self._client.create_world(self._name, nowhere)
+                self._trial = self._client.start_trial(self._name, self._recording.scenario_document)
             end = self._client.cancel_trial if cancelled else self._client.close_trial
             self._trial = end(self._trial.trial_id)
-
-    def _hooks(self) -> Hooks:
-        assert self._world
-        return Hooks(self._client, self._door.config.seal.contract, self._world.name, self._cancelled)

@@ -6,11 +6,13 @@ import shlex
 import shutil
 import subprocess
 import sys
+from base64 import b64decode
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
+import tomli_w
 
 from tests.harness.commands import ROOT, WORLDDOOR, eventually, worlddoor
 from worlddoor.bundle import find
@@ -21,11 +23,11 @@ NO_REFUND = {"id": "no_refund", "tool": "issue_refund", "expect": "not_committed
 
 
 class Project:
-    def __init__(self, folder, sidecar=None):
+    def __init__(self, folder, sidecar=None, contract=CONTRACT):
         """With a `sidecar`, runs use that, and are spared the start of their own."""
         self.folder, self.out, self.scenarios = folder, folder / "out", folder / "scenarios"
         self.scenarios.mkdir()
-        self.seal = Path(shutil.copy(CONTRACT, folder))
+        self.seal = Path(shutil.copy(contract, folder))
         self.env = {"WORLDDOOR_CONTROL_URL": sidecar.control_url} if sidecar else {}
         self.puppet = [sys.executable, "-u", "-S", str(shutil.copy(Path(__file__).with_name("puppet.py"), folder))]
         self.own_world = ["--world-command", self.command("world")]
@@ -36,6 +38,22 @@ class Project:
 
     def scenario(self, name, code="look()", checks=(LOOKS,), **keys):
         (self.scenarios / f"{name}.json").write_text(json.dumps({"input": code, "checks": checks, **keys}))
+
+    def settings(self, **keys):
+        """Write `worlddoor.toml`, with all that a bare command needs but a world."""
+        usual = {"seal": self.seal.name, "scenarios": ["scenarios"], "agent": [*self.puppet, "agent"], "out": "out"}
+        (self.folder / "worlddoor.toml").write_text(tomli_w.dumps(usual | keys))
+
+    def bare(self, *arguments, env=None, cwd=None):
+        """A command that takes the rest from that file."""
+        self.done = worlddoor(*arguments or ["run"], env=self.env | (env or {}), cwd=cwd or self.folder)
+        return self.done
+
+    def everything_shown(self):
+        """All that the last run printed or saved, with the bodies in its rows decoded."""
+        bodies = [body for b in find(self.out) for row in b.rows() for body in (row.request_body, row.response_body)]
+        files = [file.read_text() for file in self.out.rglob("*") if file.is_file()]
+        return "".join([self.done.stdout, self.done.stderr, *files, *(repr(b64decode(body or "")) for body in bodies)])
 
     def arguments(self, verb, flags):
         return [verb, self.scenarios, "--seal", self.seal, "--out", self.out, *flags, "--", *self.puppet, "agent"]

@@ -10,8 +10,8 @@ import pytest
 from tests.harness.commands import eventually
 from tests.harness.mcp_server import SCRIPT
 from worlddoor.running import ports, stdio_bridge
-from worlddoor.running.hooks import WorldError
 from worlddoor.running.mcp_file import McpServer
+from worlddoor.running.services import WorldError
 from worlddoor.running.stdio_bridge import StdioServer
 
 

@@ -14,8 +14,8 @@ from proxy.responses import UpstreamError
 from proxy.upstream.mcp_session import McpSession
 from sealing.errors import InputError
 from worlddoor.running import mcp_file
-from worlddoor.running.hooks import WorldError
 from worlddoor.running.mcp_file import McpServer
+from worlddoor.running.services import WorldError
 from worlddoor.running.stdio_bridge import StdioServer
 
 Tools = list[dict[str, Any]]

@@ -1,0 +1,176 @@
+"""Checks a plan and its scenarios against the contract, and names every problem before anything runs."""
+
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from jsonpointer import JsonPointer
+
+from door.redaction import Redactor
+from sealing.config.addresses import Address, check_headers
+from sealing.config.contract import Contract
+from sealing.config.documents import unknown
+from sealing.config.settings import FILE_NAME
+from sealing.errors import InputError
+from worlddoor import time_limit
+from worlddoor.running import cases, mcp_file
+from worlddoor.running.cases import Case
+from worlddoor.running.door import DoorConfig
+from worlddoor.running.plan import MCP_CONFIG, Plan, worker_variable
+from worlddoor.running.services import FOLDER_VARIABLE, Service, bind_mcp_file, label, names
+
+NO_PRODUCTION = "evaluation mode has no production route; the manifest names the sandboxes"
+
+
+def check(plan: Plan, config: DoorConfig, scenarios: Iterable[Path | Mapping[str, Any]]) -> tuple[Plan, list[Case]]:
+    """Returns the plan with its MCP file read, and the scenarios. Raises one InputError with every problem."""
+    time_limit.seconds()
+    contract = config.seal.contract
+    loaded, unreadable = cases.load_all(scenarios, contract)
+    try:
+        if path := plan.mcp_config:
+            plan = replace(plan, services=bind_mcp_file(plan.services, path, contract), mcp_names=mcp_file.names(path))
+        problems = list(_missing_services(plan, config, loaded))
+    except InputError as error:
+        problems = list(error.problems)
+    problems += [*_world_problems(plan, config), *_agent_problems(plan, contract), *unreadable]
+    problems += [f"{case.place}: {problem}" for case in loaded for problem in _hook_problems(plan, config, case)]
+    if problems:
+        raise InputError(*map(Redactor().plus(plan.secrets).text, problems))
+    return plan, loaded
+
+
+def service_problems(services: Mapping[str | None, Service], contract: Contract) -> Iterator[str]:
+    """What is wrong for `serve` too."""
+    for name, service in services.items():
+        if name is None and contract.services:
+            cure = f"give each of them a table in {FILE_NAME}, such as [services.{next(iter(contract.services))}]"
+            yield f"{service.table}: the contract has services, so {cure}"
+        elif name is not None and not contract.services:
+            yield f"{service.table}: the contract has no services. Write [world] instead."
+        elif name is not None and name not in contract.services:
+            yield f"{service.table}: {unknown('service of the contract', name, contract.services)}"
+        if service.url is not None and service.command is not None:
+            yield f"{service.table}: give either {_either(service)}, not both"
+        if service.path and not (service.command and service.path.startswith("/")):
+            yield f"{service.place('path')}: it is the base path of a command, such as /v1. A URL holds its own."
+        for key in ("headers", "path", "url"):
+            try:
+                _parse(service, key)
+            except ValueError as error:
+                yield f"{service.place(key)}: {error}"
+
+
+def warnings(plan: Plan, config: DoorConfig, trials: int) -> Iterator[str]:
+    for name in _shared(plan, config) if trials > 1 else ():
+        if not _has_hook(plan, config, name, "reset"):
+            yield f"{label(name)} has no `reset` hook, so each trial finds it as the one before left it"
+    for name in sorted(plan.mcp_names.keys() - set(filter(config.seal.contract.is_mcp, config.seal.contract.services))):
+        yield f"{plan.mcp_config}: {plan.mcp_names[name]} is no MCP service of the contract, so it is left out"
+
+
+def _shared(plan: Plan, config: DoorConfig) -> list[str | None]:
+    """The services in which one trial could change what another finds."""
+    return [name for name in names(config.seal.contract) if _is_shared(name, plan.service(name), config)]
+
+
+def _has_hook(plan: Plan, config: DoorConfig, name: str | None, hook: str) -> bool:
+    """A route counts only if something other than stubs answers for the service."""
+    service, routes = plan.service(name), config.seal.contract.hooks_of(name)
+    return bool(getattr(service, hook) or (hook in routes and (service.is_given or config.manifest or name is None)))
+
+
+def _parse(service: Service, key: str) -> None:
+    if key == "headers":
+        check_headers(service.headers)
+    elif key == "path":
+        Address.parse(f"http://localhost/{(service.path or '').removeprefix('/')}")
+    elif service.url is not None:
+        Address.parse(service.url)
+
+
+def _either(service: Service) -> str:
+    return "--world URL or --world-command CMD" if service.table.startswith("--") else "`url` or `command`"
+
+
+def _sandboxes(name: str | None, config: DoorConfig) -> set[str]:
+    """The URLs to which the manifest sends a service's calls."""
+    assert config.manifest
+    operations, tools = config.manifest.operations, config.seal.contract.tools.values()
+    used = {config.manifest.capabilities[tool.capability or ""].operation for tool in tools if tool.service == name}
+    return {operation.url for id, operation in operations.items() if operation.url and (name is None or id in used)}
+
+
+def _is_shared(name: str | None, service: Service, config: DoorConfig) -> bool:
+    contract = config.seal.contract
+    if service.command:
+        return False
+    if service.stdio:
+        # The process is the trial's own, but state that a command can reach lies outside it.
+        return bool(service.reset or service.snapshot) and not service.has_own_folder
+    effects = {contract.effect(id) for id, tool in contract.tools.items() if tool.service == name}
+    if name is not None and effects == {"read"} and not service.reset and "reset" not in contract.hooks_of(name):
+        return False
+    return bool(_sandboxes(name, config)) if config.manifest else service.url is not None
+
+
+def _world_problems(plan: Plan, config: DoorConfig) -> Iterator[str]:
+    contract = config.seal.contract
+    yield from service_problems(plan.services, contract)
+    if not contract.services and not config.manifest and not plan.service(None).is_given:
+        yield f"give either --world URL or --world-command CMD, or `url` or `command` under [world] in {FILE_NAME}"
+    for name, service in plan.services.items() if config.manifest else ():
+        if service.url is not None:
+            yield f"{service.place('url')}: {NO_PRODUCTION}"
+        elif service.is_given and name is None and (count := len(_sandboxes(name, config))) != 1:
+            yield f"{service.place('command')}: it stands for one sandbox, and the manifest has {count}"
+    for name in _shared(plan, config) if plan.jobs > 1 else ():
+        cure = "Use --world-command" if name is None else "Give it a `command`"
+        if plan.service(name).stdio:
+            cure = f"Have its server and its commands keep the state in ${{{FOLDER_VARIABLE}}}"
+        yield f"--jobs: trials that share {label(name)} would change each other's state. {cure}, or run one job."
+
+
+def _agent_problems(plan: Plan, contract: Contract) -> Iterator[str]:
+    for program in plan.agent[:1]:
+        if not shutil.which(Path(plan.agent_folder or "", program).absolute() if "/" in program else program):
+            yield f"agent: the command {program} was not found or cannot be run. Check its path and its mode."
+    has_mcp = contract.mcp or any(map(contract.is_mcp, contract.services))
+    for key, words in (("agent", plan.agent), ("--worker", plan.workers.values())):
+        if not has_mcp and any(MCP_CONFIG in word for word in words):
+            yield f"{key}: {MCP_CONFIG} needs an MCP service in the contract, or `mcp = true` there"
+    owners = {variable: f"the channel of {id}" for id, variable in contract.address_envs.items()}
+    for id in plan.workers:
+        if id not in contract.address_envs:
+            is_shared = f"{id} is a shared worker, with no channel of its own"
+            yield f"--worker: {is_shared if id in contract.workers else unknown('worker', id, contract.address_envs)}"
+        elif (owner := owners.setdefault(worker_variable(id), id)) != id:
+            yield f"--worker: {id} and {owner} would both be in {worker_variable(id)}"
+
+
+def _missing_services(plan: Plan, config: DoorConfig, loaded: Sequence[Case]) -> Iterator[str]:
+    contract, file = config.seal.contract, plan.settings_file or FILE_NAME
+    for name in () if config.manifest else contract.services:
+        bare = [case for case in loaded if all(contract.tools[s.tool].service != name for s in case.scenario.stubs)]
+        if bare and not plan.service(name).is_given:
+            cure = "Give it a `url` or a `command`"
+            if contract.is_mcp(name):
+                cure = f"Add a server of that name to {plan.mcp_config or 'an MCP file, and give that as `mcp_config`'}"
+            yield f"{file}: services.{name}: nothing answers for it. {cure}, or stub its tools in {bare[0].place}."
+
+
+def _hook_problems(plan: Plan, config: DoorConfig, case: Case) -> Iterator[str]:
+    contract, cure = config.seal.contract, f"Add a route to the contract's hooks, or a command to {FILE_NAME}."
+    resets, snapshots = ({n for n in names(contract) if _has_hook(plan, config, n, h)} for h in ("reset", "snapshot"))
+    if case.scenario.fixture is not None and not resets:
+        yield f"fixture: needs a `reset` hook to take it. {cure}"
+    for at, check in enumerate(case.scenario.checks):
+        if check.state and not snapshots:
+            yield f"checks[{at}].state: needs a `snapshot` hook. {cure}"
+        elif check.state and contract.services:
+            known = ", ".join(sorted(f"/{name}" for name in snapshots))
+            for pointer in filter(None, check.state):
+                if JsonPointer(pointer).parts[0] not in snapshots:
+                    yield f'checks[{at}].state: "{pointer}" must start with a service that has a snapshot: {known}'

@@ -1,0 +1,105 @@
+"""How each service is reached, reset and snapshotted. A contract with no services has one, whose name is None."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from sealing.config import documents
+from sealing.config.addresses import Address
+from sealing.config.contract import Contract
+from sealing.config.settings import HOOK_SECONDS
+from sealing.errors import WorlddoorError
+from worlddoor.running import mcp_file, variables
+from worlddoor.running.mcp_file import McpServer
+
+FOLDER_VARIABLE, URL_VARIABLE = "TRIAL_SERVICE_DIR", "TRIAL_SERVICE_URL"
+PROVIDED = (FOLDER_VARIABLE, URL_VARIABLE, "PORT")
+"""The variables that the runner sets for a service's commands."""
+
+# Stands for a trial's folder in an MCP file, which is read once for the run.
+_OWN_FOLDER = f"/<{FOLDER_VARIABLE}>"
+_CREDENTIAL_NAME = re.compile("(^|_)(API_?)?(TOKEN|KEY|SECRET|PASSWORD)$", re.IGNORECASE)
+
+
+class WorldError(WorlddoorError):
+    """The world did not come up, or failed the harness."""
+
+
+@dataclass(frozen=True)
+class Service:
+    url: str | None = None
+    command: str | None = None
+    stdio: McpServer | None = None
+    path: str | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+    reset: str | None = None
+    snapshot: str | None = None
+    hook_seconds: float = HOOK_SECONDS
+    folder: Path | None = None
+    """Where its commands run, if not in the working folder."""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """What its settings read from the environment."""
+    table: str = ""
+    """Where its keys were given, for errors."""
+    places: Mapping[str, str] = field(default_factory=dict)
+    """The keys that were given elsewhere."""
+
+    @property
+    def is_given(self) -> bool:
+        return self.url is not None or self.command is not None or self.stdio is not None
+
+    @property
+    def secrets(self) -> list[str]:
+        """The values that stay out of the log and of bundles. A host or a port is in too much ordinary text."""
+        origin = ""
+        with suppress(ValueError):
+            origin = Address.parse(self.url or "").origin + "/"
+        written = {k: v for k, v in self.stdio.env.items() if _CREDENTIAL_NAME.search(k)} if self.stdio else {}
+        found = [*variables.secrets(self.variables).values(), *variables.secrets(written).values()]
+        return [*self.headers.values(), *(value for value in found if value not in origin)]
+
+    @property
+    def has_own_folder(self) -> bool:
+        """Whether its stdio server is told of the trial's own folder."""
+        return self.stdio is not None and self.stdio != self.stdio_in(Path("/"))
+
+    def stdio_in(self, folder: Path) -> McpServer:
+        assert self.stdio
+        command = [word.replace(_OWN_FOLDER, str(folder)) for word in self.stdio.command or ()]
+        env = {name: text.replace(_OWN_FOLDER, str(folder)) for name, text in self.stdio.env.items()}
+        cwd = self.stdio.cwd and Path(str(self.stdio.cwd).replace(_OWN_FOLDER, str(folder)))
+        return replace(self.stdio, command=command, env=env, cwd=cwd)
+
+    def place(self, key: str) -> str:
+        return self.places.get(key) or f"{self.table}.{key}"
+
+
+def bind_mcp_file(services: Mapping[str | None, Service], path: Path, contract: Contract) -> dict[str | None, Service]:
+    """Each MCP service that has no `url` or `command` of its own gets the file's server of that name."""
+    bound = dict(services)
+    wanted = [name for name in contract.services if contract.is_mcp(name) and not bound.get(name, Service()).is_given]
+    named = variables.referenced(documents.read_text(path))
+    for name, server in mcp_file.read(path, wanted, {**os.environ, FOLDER_VARIABLE: _OWN_FOLDER}).items():
+        place = f"{path}: {server.name}"
+        service = bound.get(name) or Service(table=place)
+        read = {variable: value for variable, value in named.items() if value in server.secrets}
+        bound[name] = replace(
+            service,
+            url=server.url,
+            stdio=server if server.command else None,
+            headers={**server.headers, **service.headers},
+            variables={**read, **service.variables},
+            places={"url": f"{place}.url", "command": f"{place}.command"},
+        )
+    return bound
+
+
+def names(contract: Contract) -> Sequence[str | None]:
+    return list(contract.services) if contract.services else [None]
+
+
+def label(name: str | None) -> str:
+    return "the world" if name is None else f"the service {name}"
