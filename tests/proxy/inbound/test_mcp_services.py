@@ -6,7 +6,7 @@ import pytest
 
 from door.outcomes import NoticeCode
 from tests.harness.mcp_server import TOOLS, HttpServer
-from tests.harness.sidecar import Door, Sidecar
+from tests.harness.sidecar import HTTP, Door, Sidecar
 from tests.proxy.inbound.mcp_client import INITIALIZE, STATELESS, connected
 
 APPROVE = {"name": "approve", "title": "Approve", "inputSchema": {"type": "object"}}
@@ -223,3 +223,19 @@ def test_a_server_that_cannot_list_its_tools_is_the_harnesss_fault(door, server)
     assert error["code"] == -32603
     assert error["message"].startswith("the MCP server notes did not list its tools: ")
     assert NoticeCode.WORLD_UNAVAILABLE in [notice.code for notice in door.close().notices]
+
+
+def test_a_service_at_the_bare_address_admits_no_foreign_web_page(serve, server, tmp_path):
+    contract = {"name": "mcp_at_the_bare_address", "services": {"notes": {"protocol": "mcp"}}}
+    (tmp_path / "contract.json").write_text(json.dumps(contract))
+    (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": {"notes": {"url": server.url}}}))
+    address = serve(tmp_path / "contract.json", "--mcp-config", tmp_path / "mcp.json").url + "/notes"
+    message = {"jsonrpc": "2.0", "id": 1, "params": {"name": "look"}}
+
+    def status(method, origin):
+        return HTTP.post(address, json=message | {"method": method}, headers={"Origin": origin}).status_code
+
+    assert [status(method, "https://page.test") for method in ("tools/list", "tools/call")] == [403, 403]
+    assert server.messages("tools/list") + server.messages("tools/call") == []
+    assert status("tools/call", "http://localhost:6274") == 200
+    assert len(server.messages("tools/call")) == 1
