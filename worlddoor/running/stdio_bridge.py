@@ -4,10 +4,10 @@ The bridge is the server's only client. It makes the handshake once, and gives t
 door that asks. Requests get ids of the bridge's own, since two replicas could choose the same.
 """
 
+import io
 import itertools
 import json
 import os
-import queue
 import socketserver
 import sys
 import threading
@@ -16,7 +16,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from door import __version__
 from sealing.formats.results import ProcessFacts
@@ -36,15 +36,19 @@ _HANDSHAKE = {
     "clientInfo": {"name": "worlddoor", "version": __version__},
 }
 _SHOWN_CHARACTERS = 1000
+_NO_ANSWER = {"error": {"message": "the server's process has ended"}}
 _ANSWER = b"HTTP/1.1 %d \r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%b"
 
 Message = dict[str, Any]
+Reply = Callable[[int, Message | None], None]
+"""Takes an HTTP status and a body."""
 
 
 @dataclass
 class _Request:
     label: str
     client_id: Any
+    reply: Reply
     sent_at: float = field(default_factory=time.monotonic)
     over: threading.Event = field(default_factory=threading.Event)
     answer: Message | None = None
@@ -62,12 +66,12 @@ class StdioServer:
         self._argv, self._env = wrap_argv(server.command or []), {**base_env, **server.env}
         self._process: ProcessGroup | None = None
         self._endpoint: _Endpoint | None = None
-        self._input: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
+        self._input: IO[bytes] = io.BytesIO()
         self._ids = itertools.count(1)
-        self._unanswered: dict[int, _Request] = {}
+        self._open: dict[int, _Request] = {}
         self._handshake: Message = {}
         self._given_up: str | None = None
-        self._ending = threading.Lock()
+        self._writing, self._ending = threading.Lock(), threading.Lock()
         self._gone = self._crashed = self._stopping = False
 
     def start(self, cancelled: threading.Event | None = None) -> str:
@@ -75,7 +79,7 @@ class StdioServer:
         try:
             self._launch()
             self._shake_hands(cancelled or threading.Event())
-            self._endpoint = _Endpoint(self._socket, self._answer)
+            self._endpoint = _Endpoint(self._socket, self._serve)
         except OSError as error:
             self.stop()
             cause = f"{error.filename}: {error.strerror}" if error.filename else error
@@ -87,7 +91,7 @@ class StdioServer:
 
     def problem(self) -> str | None:
         """How it has failed the trial, if it has. It may be stopped by this, to get all of its standard error."""
-        for request in list(self._unanswered.values()):
+        for request in list(self._open.values()):
             if not request.over.wait(0 if self._stopping else request.sent_at + ANSWER_SECONDS - time.monotonic()):
                 self._given_up = self._given_up or request.label
         if self._crashed:
@@ -106,7 +110,7 @@ class StdioServer:
         if not self._process:
             return ProcessFacts()
         # The end of its input first, which is how a server in a container learns that it is over.
-        self._input.put(None)
+        self._tell_later(None)
         self._process.exited.wait(GRACE_SECONDS)
         with self._ending:
             return self._process.facts()
@@ -122,12 +126,14 @@ class StdioServer:
         finally:
             os.close(its_input)
             os.close(its_output)
-        threading.Thread(target=self._write, args=[to_server], daemon=True).start()
+        self._input = os.fdopen(to_server, "wb")
         threading.Thread(target=self._read, args=[from_server], daemon=True).start()
         threading.Thread(target=self._watch, args=[self._process], daemon=True).start()
 
     def _shake_hands(self, cancelled: threading.Event) -> None:
-        request = self._send({"jsonrpc": "2.0", "id": None, "method": "initialize", "params": _HANDSHAKE})
+        request = self._send(
+            {"jsonrpc": "2.0", "id": None, "method": "initialize", "params": _HANDSHAKE}, lambda *_: None
+        )
         while not request.over.wait(0.05):
             if cancelled.is_set():
                 return
@@ -138,45 +144,53 @@ class StdioServer:
         if "result" not in request.answer:
             raise WorldError(self._failure(f"refused `initialize`: {json.dumps(request.answer['error'])[:300]}"))
         self._handshake = request.answer
-        self._input.put({"jsonrpc": "2.0", "method": "notifications/initialized"})
+        self._tell({"jsonrpc": "2.0", "method": "notifications/initialized"})
 
-    def _answer(self, message: Message) -> tuple[int, Message | None]:
-        """The status and the body for one message of the door's."""
+    def _serve(self, message: Message, reply: Reply) -> None:
+        """One message of the door's. The thread that reads the server's answer replies, which saves waking another."""
         if message.get("method") == "notifications/cancelled":
             self._cancel(message)
         if "id" not in message or "method" not in message:
-            return 202, None
-        if message["method"] == "initialize":
-            return 200, self._handshake | {"id": message["id"]}
-        request = self._send(message)
-        request.over.wait()
-        if request.answer is None:
-            return 502, {"error": {"message": "the server's process has ended"}}
-        return 200, request.answer | {"id": message["id"]}
+            reply(202, None)
+        elif message["method"] == "initialize":
+            reply(200, self._handshake | {"id": message["id"]})
+        else:
+            self._send(message, reply)
 
-    def _send(self, message: Message) -> _Request:
+    def _send(self, message: Message, reply: Reply) -> _Request:
         tool = message.get("params", {}).get("name")
-        id, request = next(self._ids), _Request(f"a call of {tool}" if tool else message["method"], message["id"])
-        self._unanswered[id] = request
-        self._input.put(message | {"id": id})
+        id = next(self._ids)
+        request = self._open[id] = _Request(f"a call of {tool}" if tool else message["method"], message["id"], reply)
+        self._tell(message | {"id": id})
         if self._gone:
-            request.over.set()
+            self._finish(id, None)
         return request
+
+    def _finish(self, id: int, answer: Message | None) -> None:
+        if request := self._open.pop(id, None):
+            request.answer = answer
+            request.over.set()
+            request.reply(*((200, answer | {"id": request.client_id}) if answer else (502, _NO_ANSWER)))
 
     def _cancel(self, message: Message) -> None:
         """The door has stopped waiting, so even an answer that comes now is too late."""
-        for id, request in list(self._unanswered.items()):
+        for id, request in list(self._open.items()):
             if request.client_id == message["params"]["requestId"]:
                 self._given_up = self._given_up or request.label
-                self._input.put(message | {"params": message["params"] | {"requestId": id}})
-                request.over.set()
+                self._finish(id, None)
+                self._tell_later(message | {"params": message["params"] | {"requestId": id}})
 
-    def _write(self, descriptor: int) -> None:
-        """On a thread of its own, so that a server which does not read holds up nothing else."""
-        with suppress(OSError), open(descriptor, "wb") as pipe:
-            while (message := self._input.get()) is not None:
-                pipe.write(json.dumps(message).encode() + b"\n")
-                pipe.flush()
+    def _tell(self, message: Message | None) -> None:
+        """Write to its standard input, or close that. This blocks for as long as it does not read."""
+        with self._writing, suppress(OSError, ValueError):
+            if message is None:
+                self._input.close()
+            else:
+                self._input.write(json.dumps(message).encode() + b"\n")
+                self._input.flush()
+
+    def _tell_later(self, message: Message | None) -> None:
+        threading.Thread(target=self._tell, args=[message], daemon=True).start()
 
     def _read(self, descriptor: int) -> None:
         with open(descriptor, "rb") as pipe:
@@ -185,8 +199,8 @@ class StdioServer:
                 with suppress(ValueError, RecursionError):
                     self._receive(json.loads(line[line.index(b"{") :].decode(errors="replace")))
         self._gone, self._crashed = True, self._crashed or not self._stopping
-        for request in list(self._unanswered.values()):
-            request.over.set()
+        for id in list(self._open):
+            self._finish(id, None)
 
     def _watch(self, process: ProcessGroup) -> None:
         """A child of a server that has crashed could keep its output open for ever."""
@@ -201,14 +215,12 @@ class StdioServer:
         if "jsonrpc" not in message or not isinstance(id, int | str):
             return
         if (method := message.get("method")) == "ping":
-            self._input.put({"jsonrpc": "2.0", "id": id, "result": {}})
+            self._tell_later({"jsonrpc": "2.0", "id": id, "result": {}})
         elif method:
             error = {"code": -32601, "message": f"worlddoor does not pass {method} on to the agent"}
-            self._input.put({"jsonrpc": "2.0", "id": id, "error": error})
-        elif isinstance(id, int) and ("result" in message or "error" in message) and id in self._unanswered:
-            request = self._unanswered.pop(id)
-            request.answer = message
-            request.over.set()
+            self._tell_later({"jsonrpc": "2.0", "id": id, "error": error})
+        elif isinstance(id, int) and ("result" in message or "error" in message):
+            self._finish(id, message)
 
     def _failure(self, what: str) -> str:
         gone, facts = self._crashed, self.stop()
@@ -227,20 +239,20 @@ class _Endpoint(socketserver.ThreadingUnixStreamServer):
     daemon_threads = True
     request_queue_size = 1024
 
-    def __init__(self, path: Path, answer: Callable[[Message], tuple[int, Message | None]]) -> None:
+    def __init__(self, path: Path, serve: Callable[[Message, Reply], None]) -> None:
         super().__init__(str(path), _Handler)
-        self.answer, self._closing = answer, False
-        threading.Thread(target=self._serve, daemon=True).start()
+        self.serve, self._closing = serve, False
+        threading.Thread(target=self._accept, daemon=True).start()
 
     def close(self, url: str) -> None:
         self._closing = True
-        ports.listens(url)  # wakes `_serve`, which would otherwise have to poll
+        ports.listens(url)  # wakes `_accept`, which would otherwise have to poll
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         if not isinstance(sys.exception(), ConnectionError):  # the door may have hung up
             super().handle_error(request, client_address)
 
-    def _serve(self) -> None:
+    def _accept(self) -> None:
         with self:
             while not self._closing:
                 self.handle_request()
@@ -258,7 +270,12 @@ class _Handler(socketserver.StreamRequestHandler):
                 if line.startswith(b"content-length:"):
                     length = int(line.partition(b":")[2])
             # A GET asks for a stream of the server's own messages, and there is none.
-            is_post = first.startswith(b"POST ")
-            status, answer = self.server.answer(json.loads(self.rfile.read(length))) if is_post else (405, None)
-            body = json.dumps(answer, separators=(",", ":")).encode() if answer else b""
+            if first.startswith(b"POST "):
+                self.server.serve(json.loads(self.rfile.read(length)), self._reply)
+            else:
+                self._reply(405, None)
+
+    def _reply(self, status: int, answer: Message | None) -> None:
+        body = json.dumps(answer, separators=(",", ":")).encode() if answer else b""
+        with suppress(OSError):  # the door may have hung up
             self.wfile.write(_ANSWER % (status, len(body), body))

@@ -80,6 +80,13 @@ def test_a_crash_ends_the_call_and_is_a_problem_with_the_standard_error(server, 
     assert server.problem().endswith("out of cheese")
 
 
+def test_long_messages_in_both_directions_at_once_do_not_block_each_other(post):
+    with ThreadPoolExecutor(4) as pool:
+        answers = pool.map(lambda n: post(**call("answer", result={"text": str(n) * 2**20})).json(), range(4))
+
+    assert [answer["result"]["text"] for answer in answers] == [str(n) * 2**20 for n in range(4)]
+
+
 def test_a_call_that_the_door_gave_up_is_a_problem(server, post):
     with ThreadPoolExecutor() as pool:
         hung = pool.submit(post, **call("hang", id="mine"))
