@@ -92,7 +92,7 @@ class McpServers:
             await upstream.give_up()
 
     async def _note(self, key: _Key, notice: Notice) -> None:
-        log.warning("%s", notice[1])
+        log.info("%s", notice[1])
         if key.trial_id:
             position = list(self._setup.contract.services).index(key.service)
             # If the store is down, the call's row cannot settle either, and that spoils the trial.

@@ -252,7 +252,9 @@ def test_an_isolated_agent_reaches_the_servers_only_through_the_door(project):
     assert result["enforcement"] == "isolated"
 
 
-def test_evaluation_mode_sends_each_tool_where_the_manifest_says(project):
+def test_evaluation_mode_sends_each_tool_where_the_manifest_says(project, monkeypatch):
+    monkeypatch.setenv("WORLDDOOR_EVALUATION_SECRET", "e" * 32)
+
     def assign(contract):
         for id, tool in contract["tools"].items():
             tool["capability"] = "moving" if id == "move_file" else tool["service"]
@@ -260,8 +262,10 @@ def test_evaluation_mode_sends_each_tool_where_the_manifest_says(project):
     project.change("contract.toml", assign)
     routes = {"files": {"route": "sandbox", "operation": "disk"}, "memory": {"route": "fake", "operation": "sink"}}
     manifest = {"profile": "test", "environment": "development", "revision": "1", "requires": ">=0.1"}
-    manifest["capabilities"] = routes | {"moving": {"route": "forbidden"}}
-    manifest["operations"] = {"disk": {"url": "unix:///nonexistent"}, "sink": {"body": {"saved": True}}}
+    standard = ["transfer", "recording", "payment", "customer_mutation", "notification", "provider_lookup"]
+    manifest["capabilities"] = routes | {name: {"route": "forbidden"} for name in ["moving", *standard]}
+    fake = {"body": {"success": True, "message": "Deleted."}}  # as the tool's `outputSchema` has it
+    manifest["operations"] = {"disk": {"url": "unix:///nonexistent"}, "sink": fake}
     (project.folder / "manifest.toml").write_text(tomli_w.dumps(manifest))
     move = ["files", "move_file", {"source": "a.txt", "destination": "b.txt"}]
     project.scenario("saves", [WRITE, move, ["memory", "delete_entities", {"entityNames": ["a"]}], READ], WROTE)

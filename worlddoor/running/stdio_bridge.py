@@ -36,7 +36,7 @@ _HANDSHAKE = {
     "clientInfo": {"name": "worlddoor", "version": __version__},
 }
 _SHOWN_CHARACTERS = 1000
-_NO_ANSWER = {"error": {"message": "the server's process has ended"}}
+_NO_ANSWER = {"error": {"message": "the server's process crashed, or was stopped"}}
 _ANSWER = b"HTTP/1.1 %d \r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%b"
 
 Message = dict[str, Any]
