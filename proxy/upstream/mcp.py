@@ -20,7 +20,7 @@ from sealing.config.contract import Contract
 
 KIND = b"mcp-message"
 _METHOD_NOT_FOUND, _INVALID_PARAMS = -32601, -32602
-_CALL_HEADERS = (headers.CALLER, headers.TRIAL, b"traceparent")
+_CALL_HEADERS = (headers.CALLER, headers.TRIAL)
 
 Notice = tuple[NoticeCode, str]
 

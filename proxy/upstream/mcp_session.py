@@ -235,8 +235,14 @@ class _Events(_httpx.AsyncByteStream):  # type: ignore[misc]
         return self._chunks
 
     async def aclose(self) -> None:
-        if self._response.rest:
-            await self._response.rest.aclose()
+        if rest := self._response.rest:
+            try:
+                # The SDK stops at the answer, but only a stream that is read to its end leaves its connection open.
+                with suppress(UpstreamError, TimeoutError):
+                    async with asyncio.timeout(0.1):
+                        await anext(rest, None)
+            finally:
+                await rest.aclose()
 
 
 def _check_answer(status: int, body: bytes, id: str) -> None:
