@@ -1,4 +1,5 @@
 import json
+import re
 import sys
 import tomllib
 from pathlib import Path
@@ -6,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from sealing.config import contract as contracts
+from sealing.config import settings
 from tests.harness.mcp_server import SCRIPT, TOOLS, HttpServer
 from tests.worlddoor.cli.in_process import cli_fixture  # noqa: F401
 
@@ -23,6 +25,8 @@ def test_every_form_writes_settings_beside_the_contract_and_leaves_existing_ones
     done = cli("init", "-o", "new/api.toml")
 
     assert tomllib.loads(Path("new/worlddoor.toml").read_text()) == {"seal": "api.toml", "scenarios": ["scenarios"]}
+    Path("hints.toml").write_text(re.sub(r"(?m)^# (?=\[|\w+ = )", "", Path("new/worlddoor.toml").read_text()))
+    assert settings.read(Path("hints.toml"))[1] == []
     assert "worlddoor run --config new/worlddoor.toml" in done.stdout
     Path("new/worlddoor.toml").write_text("mine")
     assert "Left new/worlddoor.toml as it is." in cli("init", "-o", "new/api.toml", "--force").stdout
@@ -63,6 +67,13 @@ def test_a_secret_that_a_server_repeats_stays_out_of_the_contract(cli, monkeypat
 
     assert "very-secret-key" not in Path("contract.toml").read_text() + done.stdout + done.stderr
     assert "not pinned" in done.stderr
+
+
+def test_one_servers_secret_is_not_in_the_environment_of_another(cli, monkeypatch):
+    monkeypatch.setenv("KEY", "very-secret-key")
+    nosy = {"command": "sh", "args": ["-c", 'echo "key=$KEY." >&2']}
+
+    assert "key=.\n" in init(cli, {"owner": stdio() | {"env": {"K": "${KEY}"}}, "nosy": nosy}).stderr
 
 
 def test_each_server_that_fails_is_named_with_its_standard_error_and_nothing_is_written(cli, monkeypatch):

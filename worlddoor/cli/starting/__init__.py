@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from sealing.config.settings import FILE_NAME
 from sealing.errors import InputError
 from worlddoor.cli.options import PATH
 from worlddoor.cli.output import say, warn
@@ -14,7 +15,6 @@ from worlddoor.cli.starting import mcp_contract
 from worlddoor.openapi import import_contract
 from worlddoor.openapi.writing import one_line
 
-_SETTINGS = "worlddoor.toml"
 _HEAD = """\
 # How to start and reach things, so that `worlddoor run` needs no flags. Paths are relative to this file.
 seal = {seal}
@@ -65,7 +65,7 @@ def init(mcp_config: Path | None, openapi: Path | None, output: Path, force: boo
     """Write a first contract, which lists your tools and says who may use which, and a worlddoor.toml."""
     if output.suffix.lower() == ".json":
         raise InputError(f"{output}: a starting contract has comments, so it is TOML. Name it .toml.")
-    if output.name == _SETTINGS:
+    if output.name == FILE_NAME:
         raise InputError(f"{output}: that is the name of the settings. Give the contract another.")
     if output.exists() and not force:
         raise InputError(f"{output}: exists already. Choose another name, or give --force.")
@@ -120,7 +120,7 @@ def _write(output: Path, contract: str, contents: str, hints: str) -> Path:
     output.parent.mkdir(parents=True, exist_ok=True)
     output.write_text(contract, encoding="utf-8")
     say(f"Wrote {output}{contents}.")
-    if os.path.lexists(settings := output.with_name(_SETTINGS)):
+    if os.path.lexists(settings := output.with_name(FILE_NAME)):
         say(f"Left {settings} as it is.")
     else:
         settings.write_text(_HEAD.format(seal=_quoted(output.name)) + hints, encoding="utf-8")

@@ -15,7 +15,7 @@ from proxy.upstream.mcp_session import McpSession
 from sealing.errors import InputError
 from worlddoor.running import mcp_file
 from worlddoor.running.mcp_file import McpServer
-from worlddoor.running.services import WorldError
+from worlddoor.running.services import FOLDER_VARIABLE, WorldError
 from worlddoor.running.stdio_bridge import StdioServer
 
 Tools = list[dict[str, Any]]
@@ -27,12 +27,21 @@ def list_tools(path: Path) -> tuple[dict[str, Tools], Redactor]:
     with tempfile.TemporaryDirectory(prefix="worlddoor-") as scratch, ThreadPoolExecutor() as threads:
         (folder := Path(scratch, "service")).mkdir()
         env = {name: value for name, value in os.environ.items() if not name.startswith("WORLDDOOR_")}
-        env["TRIAL_SERVICE_DIR"] = str(folder)
+        env[FOLDER_VARIABLE] = str(folder)
         if not (servers := mcp_file.read(path, environ=env)):
             raise InputError(f"{path}: has no server that is enabled")
         redactor = Redactor().plus(value for s in servers.values() for value in (*s.secrets, *s.headers.values()))
+        # As in a trial, one server's secret is not in another's environment.
+        secrets = {value for server in servers.values() for value in server.secrets}
         lists = {
-            service: threads.submit(_tools_of, server, env, Path(scratch, f"{number}.sock"), limits, cancelled)
+            service: threads.submit(
+                _tools_of,
+                server,
+                _without(env, secrets - set(server.secrets)),
+                Path(scratch, f"{number}.sock"),
+                limits,
+                cancelled,
+            )
             for number, (service, server) in enumerate(servers.items())
         }
         try:
@@ -43,6 +52,10 @@ def list_tools(path: Path) -> tuple[dict[str, Tools], Redactor]:
         cure = 'Mend it, or leave it out with "disabled": true.'
         raise InputError(*(f"{path}: {redactor.text(str(error))}" for error in failures), cure)
     return {service: each.result() for service, each in lists.items()}, redactor
+
+
+def _without(env: dict[str, str], secrets: set[str]) -> dict[str, str]:
+    return {name: value for name, value in env.items() if value not in secrets}
 
 
 def _tools_of(
