@@ -127,7 +127,7 @@ def _world_problems(plan: Plan, config: DoorConfig) -> Iterator[str]:
         elif service.is_given and name is None and (count := len(_sandboxes(name, config))) != 1:
             yield f"{service.place('command')}: it stands for one sandbox, and the manifest has {count}"
     for name in _shared(plan, config) if plan.jobs > 1 else ():
-        cure = "Use --world-command" if name is None else "Give it a `command`"
+        cure = "Give it a `command`" if plan.service(name).table != "--world" else "Use --world-command"
         if plan.service(name).stdio:
             cure = f"Have its server and its commands keep the state in ${{{FOLDER_VARIABLE}}}"
         yield f"--jobs: trials that share {label(name)} would change each other's state. {cure}, or run one job."

@@ -55,8 +55,10 @@ class TrialRun:
         agent = self._agent.stop()
         for failure in agent.harness_failures:
             self._recording.note(NoticeCode.HARNESS_FAILED, failure)
-        if AGENT in agent.processes:
-            with self._recording.noting_failures(), suppress(HookInterruptedError) if cancelled else nullcontext():
+        with self._recording.noting_failures(), suppress(HookInterruptedError) if cancelled else nullcontext():
+            if self._trial:  # even if it was held, as when a server crashed or hung while its tools were listed
+                self._check_worlds()
+            if AGENT in agent.processes:
                 self._last_snapshot()
         self._close(cancelled=cancelled)
         guarded = agent.boundaries.evaluator_files and all(launcher.is_guarded() for launcher in self._launchers)
@@ -111,7 +113,6 @@ class TrialRun:
 
     def _last_snapshot(self) -> None:
         assert self._trial
-        self._check_worlds()
         self._hooks.wait_for_writes_of(self._trial.trial_id)
         self._recording.keep_state("state_after", self._hooks.snapshot())
         self._recording.facts["snapshot_at"] = self._hooks.commands_began_at

@@ -104,6 +104,19 @@ def test_a_stdio_server_that_crashes_is_no_failure_of_the_agents(project, server
     assert shown in done.stdout
 
 
+def test_a_stdio_server_that_never_lists_its_tools_has_its_standard_error_shown(project):
+    deaf = f"sed -u /tools.list/d | {shlex.join(mcp_server.SCRIPT)}"
+    configure(project, {"command": "sh", "args": ["-c", deaf]}, services={"shop": own(project)})
+    project.scenario("one", stubs=[BANK_STUB])
+    project.seal.write_text(CONTRACT.read_text() + "[services.my_notes.definitions]\nanswer = '{}'\ncrash = '{}'\n")
+    project.env = {"WORLDDOOR_WORLD_SECONDS": "1"}
+
+    done = project.bare()
+
+    assert (done.returncode, project.result("one").verdict) == (3, "infrastructure_failure")
+    assert "got notifications/initialized" in done.stdout
+
+
 @pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
 def test_in_a_sandbox_each_caller_reads_only_its_own_mcp_file(project):
     worker = f"MCP={{mcp_config}} {project.command('worker')}"
