@@ -31,6 +31,8 @@ from sealing.errors import UnavailableError
 
 # These describe the MCP message. Other headers, such as a credential, are meant for an HTTP world.
 _OF_THE_MESSAGE = (b"accept", b"content-", b"mcp-", b"last-event-id", b"transfer-encoding")
+# An MCP server gets none of the caller's headers. The decision and the row read these.
+_FOR_THE_DOOR = (headers.ACTOR, b"traceparent")
 _LOOPBACK_ORIGIN = re.compile(r"https?://(?:localhost|127\.0\.0\.1|\[::1\])(?::[0-9]+)?")
 # The door has nothing to say unasked, so it offers no stream to hold open.
 _ONLY_POST = {"error": "MCP is served by POST"}
@@ -131,8 +133,7 @@ class McpEndpoint:
         tool = self._contract.tools_by_name.get(id)
         service = tool.service if tool else incoming.service
         if self._contract.is_mcp(service):
-            # The server gets none of the caller's headers. This one is for the decision.
-            passed = [pair for pair in incoming.request.headers if pair[0] == headers.ACTOR]
+            passed = [pair for pair in incoming.request.headers if pair[0] in _FOR_THE_DOOR]
         else:
             passed = [pair for pair in incoming.request.headers if not pair[0].startswith(_OF_THE_MESSAGE)]
         router = self._contract.routers[service]

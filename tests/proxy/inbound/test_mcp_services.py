@@ -161,7 +161,7 @@ def test_resources_prompts_and_plain_http_never_reach_the_server(door, server):
 
 
 def test_the_callers_headers_go_to_an_http_service_but_not_to_an_mcp_server(door, server, world):
-    own = {"Authorization": "Bearer the-agents", "X-Own": "1"}
+    own = {"Authorization": "Bearer the-agents", "X-Own": "1", "traceparent": f"00-{'a' * 32}-{'b' * 16}-01"}
 
     call(door, "look", headers=own)
     call(door, "look", at="mcp", headers=own)
@@ -170,6 +170,7 @@ def test_the_callers_headers_go_to_an_http_service_but_not_to_an_mcp_server(door
     assert len(server.messages("tools/call")) == 2
     assert [name for _, headers, _ in server.seen for name in own if name in headers] == []
     assert (world.lines, world.requests[0].header("X-Own")) == (["GET /orders/1"], "1")
+    assert [row.traceparent for row in door.log()] == [own["traceparent"]] * 3
 
 
 def test_the_common_address_offers_every_services_tools_by_id(door):
