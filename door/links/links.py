@@ -19,8 +19,9 @@ from door.messages.requests import Request
 from door.redaction import TOKEN_PREFIX
 
 _WITH_LINKS = frozenset({b"location", b"content-location", b"link", b"refresh", b"set-cookie"})
+_WITH_ORIGINS = (b"-allow-origin", b"security-policy", b"security-policy-report-only")  # these are not links
 _LINK_TARGET = re.compile(r'"(?:[^"\\]|\\.)*+"|<([^<>]*)>')
-_REFRESH_TARGET = re.compile(r"""(url\s*=\s*["']?)([^"']+)""", re.IGNORECASE)
+_REFRESH_TARGET = re.compile(r"""(\A[\d.\s]*+[;,]?\s*+(?:url\s*=\s*)?+["']?)([^"']+)""", re.IGNORECASE)
 _HOST = re.compile(rb"(?:[A-Za-z0-9_.-]{1,253}|\[[0-9A-Fa-f:.]{2,45}\])(?::[0-9]{1,5})?")
 _BOUNDARY = re.compile(rb'multipart/.*?boundary="?([^";]+)', re.IGNORECASE)
 _BINARY = re.compile(rb"[\x00-\x08\x0e-\x1a]")
@@ -45,10 +46,9 @@ class Links:
 
     def in_headers(self, head: Headers, target: str) -> Headers:
         """The headers of the answer to a request for `target`. Some APIs have their own, as `Operation-Location`."""
-        start = self.world.origin.encode() + b"/"
         return [
             (name, self._header(name, value.decode("latin-1"), target).encode("latin-1"))
-            if name in _WITH_LINKS or value.startswith(start)
+            if name in _WITH_LINKS or ((b"//" in value or b"\\/" in value) and not name.endswith(_WITH_ORIGINS))
             else (name, value)
             for name, value in head
         ]
@@ -84,7 +84,9 @@ class Links:
             return _LINK_TARGET.sub(lambda link: f"<{self._url(link[1], target)}>" if link[1] else link[0], value)
         if name == b"refresh":
             return _REFRESH_TARGET.sub(lambda found: found[1] + self._url(found[2], target), value)
-        return self._url(value, target)
+        if name in _WITH_LINKS or value.startswith(self.world.origin + "/"):
+            return self._url(value, target)
+        return self.in_text(value.encode("latin-1"), 0, len(value))[0].decode("latin-1")
 
     def _url(self, reference: str, target: str) -> str:
         """Point a reference to the world at the channel, so that following it is checked again."""

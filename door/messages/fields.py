@@ -35,6 +35,7 @@ _FORM_NAME = re.compile(rb"(?:^|[&;])([^&;=]+)")
 _WHOLE_FORM = re.compile(rb"[!-<>-~]*+=[!-~]*+\s*")
 _JSON_START = re.compile(rb"[\s\0\xef\xbb\xbf\xfe\xff]*+[{\[]")
 _JSON_OBJECT = re.compile(rb'[\s\0\xef\xbb\xbf\xfe\xff]*+\{[\s\0]*+["}]')
+_LENIENT_OBJECT = re.compile(rb"[\s\xef\xbb\xbf\xfe\xff]*+\{(?![{%])")  # `{{` and `{%` start templates
 _JSON_NAME = re.compile(rb"""(?<![\w$\\-])["']?([\w$-]{7,32}+)["']?\s*+:""")
 _JSON_LETTER = re.compile(rb"\\u00(2[4d]|5f|[46][1-9a-f]|[57][0-9a])", re.IGNORECASE)
 
@@ -126,15 +127,16 @@ def _in_form(data: bytes) -> list[str]:
 
 
 def _in_json(data: bytes) -> list[str]:
-    """If the body is not a valid JSON object, a lenient parser may still read it, so a key at any depth counts."""
+    """If the body is not valid JSON, a lenient parser may still read an object, so a key at any depth counts."""
     text = data.replace(b"\0", b"")
     if b"\\u00" in text:
         text = _JSON_LETTER.sub(lambda escape: bytes.fromhex(escape[1].decode()), text)
-    if not _has_keyword(text):
+    if not _LENIENT_OBJECT.match(text) or not _has_keyword(text):
         return []
-    with suppress(ValueError):
-        if isinstance(content := values.parse(data, repeats=True), dict):
-            return list(content)
+    for documents in ([data], data.splitlines()):
+        with suppress(ValueError):
+            parsed = (values.parse(each, repeats=True) for each in documents if each)
+            return [name for content in parsed if isinstance(content, dict) for name in content]
     return [name.decode() for name in set(_JSON_NAME.findall(text))]
 
 

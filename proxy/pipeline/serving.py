@@ -11,12 +11,15 @@ from door.messages import arguments, bodies, headers
 from door.messages.compression import CorruptError
 from door.messages.headers import Headers
 from door.outcomes import Flag
+from door.routing.routes import READ_METHODS
 from proxy.pipeline.admitting import AdmittedCall
 from proxy.responses import Response, UpstreamError
 from proxy.setup import Setup
 
 # How long a body that may need rewriting has to arrive whole, before it is taken for a stream.
 PATIENCE_SECONDS = 0.25
+# How long the door listens for the end of a write's streamed answer, when no caller is reading it.
+LISTEN_SECONDS = 5.0
 
 _BODILESS = (204, 304)
 _PARTIAL = 206
@@ -52,6 +55,9 @@ class Answer:
         length, bodiless = headers.get(self.headers, b"content-length"), self.status in _BODILESS
         self._left = 0 if self._request.method == "HEAD" or bodiless else int(length) if length else None
         self.finished = self._left == 0
+        tool = admitted.call.action.tool
+        self._writes = setup.contract.effect(tool.name) == "write" if tool else self._request.method not in READ_METHODS
+        self.is_interrupted = False  # the door hung up on a write that the world may not have finished
         self._type = headers.get(self.headers, b"content-type")
         self.coding = headers.get(self.headers, b"content-encoding")
         self.kept: list[bytes] = []
@@ -75,6 +81,14 @@ class Answer:
         return []
 
     async def close(self) -> None:
+        """A world that streams its answer may do the write last, or never if the door hangs up. So listen first."""
+        if self._writes and self._left is None and 200 <= self.status < 300 and not self.finished:
+            try:
+                async with asyncio.timeout(LISTEN_SECONDS):
+                    while not self.finished:
+                        await self._next()
+            except (TimeoutError, UpstreamError) as error:
+                self.is_interrupted = isinstance(error, TimeoutError) or error.timed_out
         if self._response.rest:
             await self._response.rest.aclose()
 
@@ -89,13 +103,13 @@ class Answer:
         events = b"text/event-stream" in self._type
         if everything and not events:
             await self._fill(chunks)
+        elif everything and self._writes:
+            await self._fill(chunks, LISTEN_SECONDS)
         elif self._left:
             chunks.append(await self._next())
         if self._rewrites and not (self.finished or events) and (self._left or self.coding):
             # Only a body that is seen whole can keep its length, and its compressed bytes.
-            with suppress(TimeoutError):
-                async with asyncio.timeout(PATIENCE_SECONDS):
-                    await self._fill(chunks)
+            await self._fill(chunks, PATIENCE_SECONDS)
         return self._first(b"".join(chunks))
 
     async def _next(self) -> bytes:
@@ -109,9 +123,11 @@ class Answer:
         self.finished = not chunk or self._left == 0
         return chunk
 
-    async def _fill(self, chunks: list[bytes]) -> None:
-        while not self.finished and self._room > 0:
-            chunks.append(await self._next())
+    async def _fill(self, chunks: list[bytes], seconds: float | None = None) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while not self.finished and self._room > 0:
+                    chunks.append(await self._next())
 
     def _first(self, data: bytes) -> bytes:
         """What the caller gets for the body's start. The headers are made to fit the whole."""

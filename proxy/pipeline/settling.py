@@ -106,6 +106,8 @@ def _entry(admitted: AdmittedCall, answer: Answer, substitute: int | None, cap: 
         duration_ms=round((time.perf_counter() - answer.began) * 1000, 3),
         abandoned=bool(error and error.timed_out and not answer.status),
     )
+    if answer.is_interrupted:
+        entry.outcome, entry.abandoned = Outcome.UNKNOWN, True
     if answer.status:
         body = bodies.decode(b"".join(answer.kept), answer.coding, answer.most_kept)
         stored, result = body.stored(cap, redactor), body.json() if answer.is_kept_whole else None

@@ -103,7 +103,8 @@ class Call:
     @property
     def was_broken_off(self) -> bool:
         """Whether the door had to answer because the world did not, and no injected fault was the cause."""
-        return self.row.outcome is Outcome.UNKNOWN and self.row.status is not None and self.row.fault is None
+        row = self.row
+        return row.outcome is Outcome.UNKNOWN and row.status not in (None, row.world_status) and row.fault is None
 
     @cached_property
     def arguments(self) -> Tree:

@@ -50,7 +50,11 @@ def test_a_reference_to_the_world_stays_in_the_callers_channel(name, given, rewr
     [
         ("link", '<{}/a?x=1,2>; rel="next"; title="a \\"<b>\\"", <http://other/>; rel=help,<{}/b>; rel=last'),
         ("refresh", "5; URL={}/a"),
+        ("refresh", "0; {}/a"),
         ("operation-location", "{}/jobs/1"),
+        ("x-pagination", '{"next": "{}/p?page=2", "docs": "http://other/"}'),
+        ("www-authenticate", 'Bearer realm="{}/token"'),
+        ("link-template", '"{}/a/{id}"; rel=item'),
         ("access-control-allow-origin", "http://world"),
     ],
 )

@@ -6,7 +6,8 @@ import pytest
 
 from tests.conftest import CONTRACT
 from tests.harness.commands import eventually, wait_for_expiry
-from tests.harness.sidecar import Door
+from tests.harness.sidecar import HTTP, Door
+from tests.proxy.calls import bodies, start_stream
 
 REFUND = "/refunds/1/issue"
 
@@ -83,3 +84,46 @@ def test_a_stopped_clock_leaves_time_to_close_but_revives_no_trial(sidecar, worl
 
     assert (stopped.expires_at - stopped.started_at).total_seconds() >= 300
     assert (running.close().status, expired.status) == ("closed", "expired")
+
+
+def pay_slowly(paid, go_on):
+    """A world that does the write after its first event."""
+
+    def answer(exchange):
+        send = start_stream(exchange)
+        send(b"data: working\n\n")
+        go_on(exchange)
+        paid.append(1)
+        send(b"data: paid\n\n")
+        send(b"")
+
+    return answer
+
+
+@pytest.mark.parametrize("fault", [{"mode": "timeout_after_commit"}, {"mode": "delay", "delay_seconds": 0}])
+def test_a_fault_waits_for_a_write_that_answers_with_events(door, world, fault):
+    door.start(faults=[{"tool": "issue_refund", **fault}])
+    paid = []
+    world.answer = pay_slowly(paid, lambda _: door.catch_up())
+
+    door.call("agent", "POST", REFUND)
+
+    row = door.log()[0]
+    assert (paid, row.outcome, row.flags) == ([1], "committed", [])
+    assert bodies(row)[1] == b"data: working\n\ndata: paid\n\n"
+
+
+@pytest.mark.parametrize(("ends", "outcome", "flags"), [(True, "committed", []), (False, "unknown", ["response_cut"])])
+def test_the_door_hears_out_a_write_whose_caller_left_and_else_does_not_know(door, world, ends, outcome, flags):
+    door.start()
+    left = threading.Event()
+    world.answer = pay_slowly([], lambda exchange: left.wait(20) if ends else exchange.connection.recv(1))
+    with HTTP.stream("POST", door.address("agent") + REFUND) as reply:
+        next(reply.iter_raw())
+    door.catch_up()
+    left.set()
+
+    eventually(lambda: door.log()[0].outcome != "pending")
+
+    assert (door.log()[0].outcome, door.log()[0].flags) == (outcome, flags)
+    assert bool(door.client.unsettled_writes(door.world.name)) != ends
