@@ -39,11 +39,13 @@ class McpUpstream:
         served_by: str,
         new_session: Callable[[], McpSession],
         redactor: Redactor,
+        secrets: Redactor,
         note: Callable[[Notice], Awaitable[None]],
     ) -> None:
-        """`note` tells the trial of a failure, which is the harness's and never the agent's."""
+        """`secrets` hides what no caller may see. `note` tells the trial of a failure, which is the harness's."""
         self.served_by: str | None = served_by
         self._service, self._new_session, self._redactor, self._note = service, new_session, redactor, note
+        self._secrets = secrets
         self._pinned = contract.services[service].definitions
         self._harmless_errors = {
             name
@@ -63,6 +65,7 @@ class McpUpstream:
             return _response(400, "error", {"code": _INVALID_PARAMS, "message": f"unsendable arguments: {error}"})
         own = [pair for pair in request.headers if pair[0] in _CALL_HEADERS]
         answer = await self._use(lambda session: session.request("tools/call", params, own), f"a call of {name}")
+        answer = self._secrets.value(answer)
         if "error" in answer:
             status = 400 if answer["error"]["code"] in (_METHOD_NOT_FOUND, _INVALID_PARAMS) else 500
             return _response(status, "error", answer["error"])

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from anyio import to_thread
 
+from door.redaction import Redactor
 from proxy.setup import Setup
 from proxy.store.entries import StoredWorld
 from proxy.store.trials import Trials
@@ -46,7 +47,8 @@ class McpServers:
         if key not in self._upstreams:
             new_session = partial(McpSession, url, setup.unlock(headers), setup.limits)
             redactor, note = setup.redactor_of(world), partial(self._note, key)
-            self._upstreams[key] = McpUpstream(setup.contract, service, served_by, new_session, redactor, note)
+            secrets = Redactor().plus(setup.unlock(world.secrets).values())
+            self._upstreams[key] = McpUpstream(setup.contract, service, served_by, new_session, redactor, secrets, note)
         return self._upstreams[key]
 
     @contextmanager

@@ -68,7 +68,7 @@ def trial(name: str, result: Result) -> RenderableType:
     sections = {
         "reason": [] if passed or repeated_below else [_text(reason)],
         "checks": [_line(check.result, f"{check.id} ({check.subject}): {check.reason}") for check in open_checks],
-        "notices": [_line(notice.code, notice.detail) for notice in result.notices],
+        "notices": [_line(notice.code, " ".join(notice.detail.split())) for notice in result.notices],
         "workers": list(_workers(result)),
         "changes": list(_changes(result)),
         "state": [] if passed else list(map(_text, changes.of_state(result, MAX_LINES))),

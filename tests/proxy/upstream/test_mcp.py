@@ -77,6 +77,17 @@ def test_the_agent_gets_the_servers_answer_and_the_row_says_what_it_means(door, 
     assert door.close().notices == []
 
 
+def test_a_secret_that_the_server_prints_does_not_reach_the_agent(replicas, server):
+    notes = {"url": server.url, "headers": {"X-Version": "2026-01-01"}}
+    door = Door(replicas[0], None, services={"notes": notes}, secrets=["hunter2/hunter2"])
+    door.start()
+
+    reply = call(door, "look", {"result": {"content": [], "env": "KEY=hunter2%2Fhunter2 V=2026-01-01"}})
+
+    assert reply["result"]["env"] == "KEY=[redacted] V=2026-01-01"
+    door.client.delete_world(door.world.name)
+
+
 def test_each_trial_has_one_session_from_its_start_to_its_end(door, server):
     trial = door.start()
     [first] = server.sessions
