@@ -9,10 +9,12 @@ import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import AsyncExitStack
+from pathlib import Path
 from statistics import median
 
-import httpx
+import httpx2
 from mcp import Client, StdioServerParameters
+from mcp.client.streamable_http import streamable_http_client
 
 from benchmarks.figures import spread, table, target
 from benchmarks.rig import HERE, WITH_DEADLINE, Rig
@@ -34,8 +36,8 @@ CONTRACT = {
     "workers": {"refund": {"address_env": "REFUND_API_URL", "tools": list(SERVERS)}},
 }
 
-Way = tuple[str, bool]  # a service, and whether it is called through the door
-Address = str | StdioServerParameters
+Way = tuple[str, str]  # a service, and how it is reached
+Address = str | StdioServerParameters | Path
 
 
 def compare(rig: Rig) -> None:
@@ -49,19 +51,24 @@ def compare(rig: Rig) -> None:
     door.start(**WITH_DEADLINE)
 
     direct = urls | {"stdio": StdioServerParameters(**script)}
-    ways = {(n, via): f"{door.address('refund')}/{n}" if via else direct[n] for n in SERVERS for via in (False, True)}
+    ways: dict[Way, Address] = {("stdio", "bridge"): rig.folder / "stdio.sock"}
+    for name in SERVERS:
+        ways |= {(name, "direct"): direct[name], (name, "door"): f"{door.address('refund')}/{name}"}
     # The client has a process of its own, as an agent has, or it would take turns with the bridge's threads.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as agent:
         taken = agent.submit(_measure, ways).result()
     assert [row.outcome for row in door.log()] == ["committed"] * (len(SERVERS) * (ROUNDS + 1) * CALLS)
 
-    added = {n: median(a - b for a, b in zip(taken[n, True], taken[n, False], strict=True)) for n in SERVERS}
+    def added(name: str, way: str = "door") -> float:
+        return median(this - that for this, that in zip(taken[name, way], taken[name, "direct"], strict=True))
+
     table(
         ["median ms for a call of", "direct", "through the door", "added"],
-        ([SERVERS[n], spread(taken[n, False], 2), spread(taken[n, True], 2), f"{added[n]:.2f}"] for n in SERVERS),
+        ([SERVERS[n], spread(taken[n, "direct"], 2), spread(taken[n, "door"], 2), f"{added(n):.2f}"] for n in SERVERS),
     )
     for name in ("http", "stdio"):
-        target(f"ms added to a call of {SERVERS[name]}", added[name], under=5)
+        target(f"ms added to a call of {SERVERS[name]}", added(name), under=5)
+    print(f"- ms added on stdio by the client's HTTP and the bridge, with no door: {added('stdio', 'bridge'):.2f}")
     print(f"- load average in the last minute: {os.getloadavg()[0]:.1f}")
 
 
@@ -82,10 +89,15 @@ async def _connect(stack: AsyncExitStack, service: str, address: Address) -> Cal
     async def call_tool() -> None:
         assert (await client.call_tool("echo", {"text": TEXT})).structured_content == {"result": TEXT}
 
+    if isinstance(address, Path):
+        http = await stack.enter_async_context(
+            httpx2.AsyncClient(transport=httpx2.AsyncHTTPTransport(uds=str(address)))
+        )
+        address = streamable_http_client("http://bridge/mcp", http_client=http)
     # In the revision that the door speaks to a server, so that the server does the same work each way.
     plain = service == "plain"
     client = await stack.enter_async_context(
-        httpx.AsyncClient(trust_env=False) if plain else Client(address, mode="legacy")
+        httpx2.AsyncClient(trust_env=False) if plain else Client(address, mode="legacy")
     )
     return post if plain else call_tool
 
