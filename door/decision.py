@@ -42,7 +42,7 @@ class Refusal:
     status: int = 403
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Call:
     caller: Caller | None  # None if the URL identifies no caller
     request: Request

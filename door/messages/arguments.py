@@ -32,7 +32,7 @@ Unnamed = list[str | None]
 """The parts of a request that no argument names, such as a file or a JSON list. None is a binary or a large one."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Arguments:
     values: dict[str, Any]
     conflicts: list[str]
@@ -41,7 +41,7 @@ class Arguments:
     unnamed: Unnamed | None = None  # what `values` leaves out, or None if that is nothing or unknown
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class _Source:
     """What a query or a body holds."""
 

@@ -14,7 +14,7 @@ from door.values import as_text
 FORM = "application/x-www-form-urlencoded"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Request:
     """The path and the query are as sent, without the channel. Header names are in lower case."""
 

@@ -22,7 +22,7 @@ _ANY_VALUE = "\ue000"
 _DOTS = frozenset({".", ".."})
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Action:
     tool: Tool | None = None
     values: Mapping[str, str] = field(default_factory=dict)

@@ -22,7 +22,7 @@ class Trigger:
     parent_id: int
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class IncomingRequest:
     world: str | None  # its id, or `default` at the bare address
     caller: Caller | None

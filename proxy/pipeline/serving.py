@@ -3,13 +3,13 @@
 import asyncio
 import time
 from contextlib import suppress
-from dataclasses import replace
 
 from door.links import rewriting
 from door.links.rewriting import BodyRewriter
 from door.messages import arguments, bodies, headers
 from door.messages.compression import CorruptError
 from door.messages.headers import Headers
+from door.messages.requests import Request
 from door.outcomes import Flag
 from door.routing.routes import READ_METHODS
 from proxy.pipeline.admitting import AdmittedCall
@@ -30,7 +30,8 @@ async def serve(admitted: AdmittedCall, setup: Setup) -> "Answer":
     own = [(headers.CALLER, str(admitted.call.caller).encode()), *admitted.world.headers.get(admitted.call.service, ())]
     if admitted.row.trial_id:
         own.append((headers.TRIAL, admitted.row.trial_id.encode()))
-    outgoing = replace(request, headers=[*headers.towards_world(request.headers, own), headers.VIA])
+    head = [*headers.towards_world(request.headers, own), headers.VIA]
+    outgoing = Request(request.method, request.path, request.query, head, request.body)
     answer = None
     try:
         answer = Answer(await admitted.upstream.send(outgoing), admitted, setup, began)
