@@ -135,10 +135,8 @@ class Control:
         except UnavailableError as error:
             # Anyone may ask, so the driver's words, which name hosts and users, stay out.
             raise UnavailableError("the database cannot be used") from error
-        identity = self._setup.identity
-        return _json(
-            Health(version=__version__, seal_digest=identity.seal_digest, manifest_digest=identity.manifest_digest)
-        )
+        own = self._setup.identity
+        return _json(Health(version=__version__, seal_digest=own.seal_digest, manifest_digest=own.manifest_digest))
 
     def _create_world(self, _: Request, body: bytes) -> Record:
         new = documents.validate(NewWorld, _parse(body), "world")
@@ -178,18 +176,12 @@ class Control:
     def _list_unsettled(self, request: Request, _: bytes) -> dict[str, Any]:
         world, contract = self._world(request), self._setup.contract
         within = timedelta(seconds=max(UNSETTLED_SECONDS, 2 * self._setup.limits.world_seconds))
-        services = {
-            server: name for name, server in worlds.servers(world, self._setup.identity, contract.services).items()
-        }
+        servers = worlds.servers(world, self._setup.identity, contract.services)
+        services = {server: name or None for name, server in servers.items()}
         calls = actions.unsettled(self._database, world, services, within)
         reads = {name: contract.effect(name) == "read" for name in contract.tools} if calls else {}
         writes = [
-            {
-                "id": c.id,
-                "trial_id": c.trial_id,
-                "seconds": c.age.total_seconds(),
-                "service": services[c.server] or None,
-            }
+            {"id": c.id, "trial_id": c.trial_id, "seconds": c.age.total_seconds(), "service": services[c.server]}
             for c in calls
             if not reads.get(c.agent_tool, c.method in READ_METHODS)
         ]

@@ -4,23 +4,13 @@ import time
 from datetime import timedelta
 from itertools import chain, repeat
 
-from sqlalchemy import ColumnElement, Connection, bindparam, case, exists, func, literal, or_, select, update
+from sqlalchemy import Connection, bindparam, case, exists, func, literal, select, update
 from sqlalchemy.dialects.postgresql import insert
 
 from door.outcomes import NoticeCode, Outcome, Status
-from proxy.store import heartbeat
+from proxy.store import heartbeat, schema
 from proxy.store.database import Database
-from proxy.store.schema import (
-    abandoned_calls,
-    action_log,
-    actor_steps,
-    clock,
-    faults,
-    is_pending,
-    notices,
-    trials,
-    worlds,
-)
+from proxy.store.schema import action_log, actor_steps, clock, faults, is_pending, notices, trials, worlds
 
 GRACE = timedelta(seconds=3)
 """How long calls in flight have to settle, and sidecars to send a heartbeat."""
@@ -58,28 +48,21 @@ _given_up = (
     .returning(action_log.c.id, action_log.c.trial_id)
     .cte()
 )
-_GIVE_UP = insert(abandoned_calls).from_select(["action_id", "trial_id"], select(_given_up))
+_GIVE_UP = insert(schema.abandoned_calls).from_select(["action_id", "trial_id"], select(_given_up))
+_unfired_faults = select(
+    faults.c.trial_id,
+    literal(NoticeCode.FAULT_NOT_APPLIED.value),
+    faults.c.position,
+    func.concat(faults.c.label, " never fired; calls that matched it: ", faults.c.calls),
+).where(faults.c.trial_id == bindparam("trial"), ~faults.c.applied)
+_failed_steps = (
+    select(actor_steps.c.trial_id, literal(NoticeCode.ACTOR_STEP_NOT_APPLIED.value), actor_steps.c.position)
+    .add_columns(actor_steps.c.label + func.coalesce(" was " + action_log.c.outcome, " was never set off"))
+    .outerjoin_from(actor_steps, action_log, action_log.c.id == actor_steps.c.action_id)
+    .where(actor_steps.c.trial_id == bindparam("trial"), action_log.c.outcome.is_distinct_from(Outcome.COMMITTED.value))
+)
 _UNAPPLIED = insert(notices).from_select(
-    ["trial_id", "code", "position", "detail"],
-    select(
-        faults.c.trial_id,
-        literal(NoticeCode.FAULT_NOT_APPLIED.value),
-        faults.c.position,
-        func.concat(faults.c.label, " never fired; calls that matched it: ", faults.c.calls),
-    )
-    .where(faults.c.trial_id == bindparam("trial"), ~faults.c.applied)
-    .union_all(
-        select(
-            actor_steps.c.trial_id,
-            literal(NoticeCode.ACTOR_STEP_NOT_APPLIED.value),
-            actor_steps.c.position,
-            actor_steps.c.label + func.coalesce(" was " + action_log.c.outcome, " was never set off"),
-        )
-        .outerjoin_from(actor_steps, action_log, action_log.c.id == actor_steps.c.action_id)
-        .where(
-            actor_steps.c.trial_id == bindparam("trial"), action_log.c.outcome.is_distinct_from(Outcome.COMMITTED.value)
-        )
-    ),
+    ["trial_id", "code", "position", "detail"], _unfired_faults.union_all(_failed_steps)
 )
 
 
@@ -128,11 +111,10 @@ def wait_for_calls(database: Database, trial_id: str) -> None:
 
 def reap(database: Database) -> None:
     """End and freeze the trials that no one is coming back for, of any project."""
-    due: ColumnElement[bool] = or_(occupies & lapsed, trials.c.ended_at + GRACE <= clock)
+    is_due = (occupies & lapsed) | (trials.c.ended_at + GRACE <= clock)
+    due = select(trials.c.id, trials.c.ended_at).where(trials.c.frozen_at.is_(None), is_due)
     with database.transaction() as connection:
-        found = connection.execute(
-            select(trials.c.id, trials.c.ended_at).where(trials.c.frozen_at.is_(None), due)
-        ).all()
+        found = connection.execute(due).all()
     for trial_id, ended_at in found:
         if ended_at:
             freeze(database, trial_id)

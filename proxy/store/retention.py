@@ -14,9 +14,8 @@ def prune(database: Database, age: timedelta) -> tuple[int, int]:
     """Delete the trials that ended longer ago, each whole, and rows of no trial. Returns how many trials and rows."""
     with database.transaction() as connection:
         cutoff = connection.execute(select(clock - age)).scalar_one()
-        rows = connection.execute(
-            delete(action_log).where(action_log.c.trial_id.is_(None), action_log.c.at < cutoff)
-        ).rowcount
+        of_no_trial = delete(action_log).where(action_log.c.trial_id.is_(None), action_log.c.at < cutoff)
+        rows = connection.execute(of_no_trial).rowcount
         # What a run's own sidecar leaves if it is killed.
         live = exists().where(trials.c.scope == sidecars.c.scope, trials.c.frozen_at.is_(None))
         connection.execute(delete(sidecars).where(sidecars.c.heartbeat_at < cutoff - timedelta(days=1), ~live))

@@ -217,9 +217,8 @@ class Trials:
         return trial if trial and trial.ended_at is None else None
 
     def _is_ours(self, trial: Row[Any]) -> bool:
-        return bool(
-            (trial.seal_digest, trial.manifest_digest) == (self._identity.seal_digest, self._identity.manifest_digest)
-        )
+        own = self._identity
+        return bool(trial.seal_digest == own.seal_digest and trial.manifest_digest == own.manifest_digest)
 
     def _create(
         self, connection: Connection, world: Row[Any], given: Scenario | None, trial_id: str, holds: Holds = ()
@@ -230,10 +229,7 @@ class Trials:
             holds = [(NoticeCode.WORKER_LIMITS_NOT_ENFORCED, detail), *holds]
         document = scenario.document()
         row = asdict(identity) | {"id": trial_id, "world_id": world.id, "world": world.name, "standing": given is None}
-        row |= {
-            "scenario": document,
-            "scenario_digest": digest(document),
-        }
+        row |= {"scenario": document, "scenario_digest": digest(document)}
         row["servers"] = worlds.servers(world, identity, self._seal.contract.services)
         # A held trial replaces the standing one too, or the agent would go on without the limits that it was to have.
         if world.trial_id:
@@ -248,12 +244,12 @@ class Trials:
 
         dispatch_id = opaque_id("dispatch") if identity.manifest_digest else None
         connection.execute(_NEW_WAITING, row | {"dispatch_id": dispatch_id})
-        self._stage(connection, trial_id, scenario)
+        self._store_scenario(connection, trial_id, scenario)
         if dispatch_id is None:
             self._open(connection, trial_id, given)
         return trial_id
 
-    def _stage(self, connection: Connection, trial_id: str, scenario: Scenario) -> None:
+    def _store_scenario(self, connection: Connection, trial_id: str, scenario: Scenario) -> None:
         """Write down what the scenario will make happen, where every replica counts it alike."""
         contract = self._seal.contract
         for position, entry in enumerate(scenario.faults):

@@ -16,17 +16,8 @@ DEFAULT = "default"
 """The name of the world that owns the bare address. To the recorder it also stands for that world's id."""
 
 _INSERT = insert(worlds).on_conflict_do_nothing().returning(worlds.c.id)
-_UPSERT = (
-    insert(worlds)
-    .on_conflict_do_update(
-        index_elements=["scope", "name"],
-        set_={
-            name: insert(worlds).excluded[name]
-            for name in ("url", "headers", "operations", "services", "secrets", "revision")
-        },
-    )
-    .returning(worlds.c.id)
-)
+_NEW = {c.name: c for c in insert(worlds).excluded["url", "headers", "operations", "services", "secrets", "revision"]}
+_UPSERT = insert(worlds).on_conflict_do_update(index_elements=["scope", "name"], set_=_NEW).returning(worlds.c.id)
 _FIND = select(worlds).where(worlds.c.scope == bindparam("scope"), worlds.c.name == bindparam("name"))
 _LOCK = _FIND.with_for_update(key_share=True)
 _CHANGE = update(worlds).where(worlds.c.id == bindparam("world"))

@@ -44,10 +44,7 @@ def problems(name: str, service: ServiceEntry) -> Iterator[Problem]:
     if not SERVICE_NAME.fullmatch(name):
         yield place, 'a name is 1 to 64 characters of A-Z, a-z, 0-9, _ and -, and is not "mcp" or "w"'
     if service.protocol == "mcp" and service.hooks.routes:
-        yield (
-            f"{place}.hooks",
-            "an MCP server has no routes. Give it `reset` and `snapshot` in worlddoor.toml.",
-        )
+        yield f"{place}.hooks", "an MCP server has no routes. Give it `reset` and `snapshot` in worlddoor.toml."
     if service.protocol != "mcp" and service.definitions:
         yield f"{place}.definitions", 'only an MCP server has these. Set protocol = "mcp".'
     for tool, text in service.definitions.items():

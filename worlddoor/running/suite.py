@@ -40,11 +40,7 @@ Played = tuple[Bundle, Result]
 def run(door: Door, plan: Plan, cases: Sequence[Case], out: Path, repeat: int = 1) -> Iterator[Played]:
     """Yield each trial as it ends. After Ctrl-C or SIGTERM, those under way are cancelled and no more are begun."""
     out.mkdir(parents=True, exist_ok=True)
-    with (
-        scratch_folder() as scratch,
-        _interruptible() as cancelled,
-        ThreadPoolExecutor(plan.jobs) as pool,
-    ):
+    with scratch_folder() as scratch, _interruptible() as cancelled, ThreadPoolExecutor(plan.jobs) as pool:
         sandbox = obstacle = None
         try:
             sandbox = _sandbox(door, plan, cases, [out, DEFAULT_OUT, scratch]) if plan.isolate else None

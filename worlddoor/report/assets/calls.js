@@ -2,6 +2,7 @@
 
 const ROW_HEIGHT = 28;
 const ROWS_IN_VIEW = 12;
+const MOVES = { ArrowUp: -1, ArrowDown: 1, PageUp: -ROWS_IN_VIEW, PageDown: ROWS_IN_VIEW, Home: -1e9, End: 1e9 };
 
 function describeCalls(trial) {
   const calls = trial.calls.map((call) => ({
@@ -45,10 +46,7 @@ class CallList {
   }
 
   key(event) {
-    const page = ROWS_IN_VIEW;
-    const move = { ArrowUp: -1, ArrowDown: 1, PageUp: -page, PageDown: page, Home: -Infinity, End: Infinity }[
-      event.key
-    ];
+    const move = MOVES[event.key];
     if (!move || !this.matching.length) return;
     event.preventDefault();
     this.select(this.matching[clamp(this.matching.indexOf(this.selected) + move, 0, this.matching.length - 1)]);
@@ -74,26 +72,15 @@ class CallList {
   }
 
   row(call) {
-    return html(
-      "div",
-      {
-        id: `call/${call.id}`,
-        role: "option",
-        "aria-selected": call === this.selected,
-        onclick: () => this.select(call),
-      },
-      icon(call.kind),
-      muted(seconds(call.time)),
-      html("span", {}, call.caller),
-      code(call.name),
-      html("span", { class: `ending ${call.kind}` }, call.refusal_code ?? call.fault ?? call.outcome),
-    );
+    const attributes = { id: `call/${call.id}`, role: "option", "aria-selected": call === this.selected };
+    const ending = span(`ending ${call.kind}`, call.refusal_code ?? call.fault ?? call.outcome);
+    const cells = [icon(call.kind), muted(seconds(call.time)), span("", call.caller), code(call.name), ending];
+    return html("div", { ...attributes, onclick: () => this.select(call) }, cells);
   }
 }
 
 function callDetails(call, select) {
-  const link = (other) =>
-    html("button", { class: "jump", onclick: () => select(other) }, `#${other.id} ${other.name} by ${other.caller}`);
+  const link = (other) => jump(`#${other.id} ${other.name} by ${other.caller}`, () => select(other));
   const status = [
     call.status && `the caller got ${call.status}`,
     call.world_status && `the ${call.served_by ?? "world"} said ${call.world_status}`,
@@ -114,11 +101,7 @@ function callDetails(call, select) {
   return [
     html("h3", {}, icon(call.kind), code(call.name), muted(`#${call.id} by ${call.caller} at ${seconds(call.time)}`)),
     html("dl", {}, ...present(facts).flatMap(([name, value]) => [html("dt", {}, name), html("dd", {}, value)])),
-    html(
-      "div",
-      { class: "bodies" },
-      bodies.map(([name, text]) => html("div", {}, html("h4", {}, name), html("pre", {}, text))),
-    ),
+    div("bodies", ...bodies.map(([name, text]) => div("", html("h4", {}, name), html("pre", {}, text)))),
   ];
 }
 
@@ -136,17 +119,10 @@ class Calls {
     const legend = Object.entries(KINDS).map(([kind, { label }]) => html("span", {}, icon(kind), label));
     const zoom = (text, label, factor) =>
       html("button", { "aria-label": label, title: label, onclick: () => this.timeline.zoom(factor) }, text);
-    const zooms = [
-      zoom("+", "Zoom in on the selected call", 3),
-      zoom("−", "Zoom out", 1 / 3),
-      zoom("Fit", "Fit all calls", 0),
-    ];
+    const zooms = [zoom("+", "Zoom in on the selected call", 3), zoom("−", "Zoom out", 1 / 3)];
     const filter = searchBox(`Filter ${counted(this.calls.length, "call")}`, (text) => this.list.filter(text));
-    this.node = card(
-      ["Timeline", html("span", { class: "legend" }, legend), html("span", { class: "zoom" }, zooms)],
-      this.timeline.node,
-      html("div", { class: "calls" }, html("div", {}, filter, this.list.node), this.details),
-    );
+    const title = ["Timeline", span("legend", legend), span("zoom", zooms, zoom("Fit", "Fit all calls", 0))];
+    this.node = card(title, this.timeline.node, div("calls", div("", filter, this.list.node), this.details));
   }
 
   /** Starts at the call most likely to explain the verdict. The node must be in the document by now. */

@@ -14,7 +14,10 @@ const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
 const code = (text) => html("code", {}, text);
-const muted = (...children) => html("span", { class: "muted" }, children);
+const div = (name, ...children) => html("div", { class: name }, children);
+const span = (name, ...children) => html("span", { class: name }, children);
+const muted = (...children) => span("muted", children);
+const jump = (text, onclick) => html("button", { class: "jump", onclick }, text);
 const card = (title, ...children) => html("section", { class: "card" }, html("h2", {}, title), children);
 const wrapEach = (tag, values) => values.map((value) => html(tag, {}, value));
 const tableRow = (values) => html("tr", {}, wrapEach("td", values));
@@ -24,22 +27,15 @@ const notice = (...children) => html("p", { class: "notice" }, children);
 
 // Each tone (good, bad and so on) has a symbol too, so that nothing is shown by colour alone.
 const SIGNS = { good: "✓", bad: "✕", doubt: "!", write: "●", none: "–" };
-const TONES = new Map([
-  ["passed", "good"],
-  ["completed", "good"],
-  ["enforced", "good"],
-  ["failed", "bad"],
-  ["refused", "bad"],
-  ["crashed", "bad"],
-  ["committed", "write"],
-  ["no change", "none"],
-  ["no_calls", "none"],
-  ["not enforced", "none"],
-]);
-const tone = (word) => TONES.get(word) ?? "doubt";
+const TONES = {
+  good: ["passed", "completed", "enforced"],
+  bad: ["failed", "refused", "crashed"],
+  write: ["committed"],
+  none: ["no change", "no_calls", "not enforced"],
+};
+const tone = (word) => Object.keys(TONES).find((name) => TONES[name].includes(word)) ?? "doubt";
 const spaced = (word) => word.replaceAll("_", " ");
-const badge = (word, text = spaced(word)) =>
-  html("span", { class: `badge ${tone(word)}` }, `${SIGNS[tone(word)]} ${text}`);
+const badge = (word, text = spaced(word)) => span(`badge ${tone(word)}`, `${SIGNS[tone(word)]} ${text}`);
 
 const count = (number) => number.toLocaleString("en");
 const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;

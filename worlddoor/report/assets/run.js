@@ -18,11 +18,10 @@ function percent(share) {
 
 function showOverview(main) {
   const headings = ["Scenario", ...verdicts.map(spaced), "pass rate", ...run.ks.map((k) => `pass^${k}`)];
+  const tally = (verdict, number) => (number ? badge(verdict, count(number)) : muted("0"));
   const rows = run.scenarios.map((scenario) => [
     html("a", { href: address(firstProblemTrial(scenario.trials)) }, scenario.scenario),
-    ...verdicts.map((verdict) =>
-      scenario.counts[verdict] ? badge(verdict, count(scenario.counts[verdict])) : muted("0"),
-    ),
+    ...verdicts.map((verdict) => tally(verdict, scenario.counts[verdict])),
     ...[1, ...run.ks].map((k) => percent(scenario.pass_hat_k?.[k])),
   ]);
   const size = `${counted(trials.length, "trial")} of ${counted(run.scenarios.length, "scenario")}`;
@@ -37,29 +36,19 @@ function firstProblemTrial(trials) {
 }
 
 function trialLink({ bundle, verdict, reason, worker_failed }) {
-  return html(
-    "a",
-    {
-      href: address(bundle),
-      title: `${bundle}\n${reason}`,
-      "data-words": `${bundle} ${spaced(verdict)}`.toLowerCase(),
-    },
-    html("span", { class: `sign ${tone(verdict)}`, role: "img", "aria-label": spaced(verdict) }, SIGNS[tone(verdict)]),
-    html("span", { class: "bundle" }, bundle),
-    worker_failed && html("small", { class: "doubt" }, "worker failed"),
-  );
+  const words = `${bundle} ${spaced(verdict)}`.toLowerCase();
+  const sign = { class: `sign ${tone(verdict)}`, role: "img", "aria-label": spaced(verdict) };
+  const warning = worker_failed && html("small", { class: "doubt" }, "worker failed");
+  const attributes = { href: address(bundle), title: `${bundle}\n${reason}`, "data-words": words };
+  return html("a", attributes, html("span", sign, SIGNS[tone(verdict)]), span("bundle", bundle), warning);
 }
 
 function navigation() {
   const links = trials.map(trialLink);
   const search = (text) => links.forEach((link) => (link.hidden = !link.dataset.words.includes(text.toLowerCase())));
-  return html(
-    "nav",
-    { "aria-label": "Trials" },
-    html("a", { href: address(OVERVIEW), class: "overview" }, "Summary by scenario"),
-    searchBox("Filter by name or verdict", search),
-    html("div", { class: "trials" }, links),
-  );
+  const overview = html("a", { href: address(OVERVIEW), class: "overview" }, "Summary by scenario");
+  const filter = searchBox("Filter by name or verdict", search);
+  return html("nav", { "aria-label": "Trials" }, overview, filter, div("trials", links));
 }
 
 function nameInUrl() {
@@ -91,15 +80,7 @@ function route() {
 const totals = verdicts.map((verdict) => badge(verdict, `${count(run.counts[verdict])} ${spaced(verdict)}`));
 if (run.problem) totals.push(badge("inconclusive", "no verdict"));
 const brand = [html("strong", {}, "worlddoor"), muted(run.version)];
-document.body.append(
-  html(
-    "header",
-    { class: "top" },
-    brand,
-    html("span", { class: "totals" }, muted(counted(trials.length, "trial")), totals),
-  ),
-  navigation(),
-  html("main"),
-);
+const header = html("header", { class: "top" }, brand, span("totals", muted(counted(trials.length, "trial")), totals));
+document.body.append(header, navigation(), html("main"));
 addEventListener("hashchange", route);
 route();

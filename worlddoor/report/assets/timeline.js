@@ -44,14 +44,10 @@ class Timeline {
     this.first = this.from = times.reduce((a, b) => Math.min(a, b));
     this.whole = this.span = times.reduce((most, time) => Math.max(most, time - this.first), SHORTEST_SPAN_MS);
 
-    this.plot = svg("svg", {
-      class: "plot",
-      height: this.height,
-      role: "img",
-      "aria-label": "Calls by caller and time",
-    });
+    const label = "Calls by caller and time";
+    this.plot = svg("svg", { class: "plot", height: this.height, role: "img", "aria-label": label });
     const names = this.lanes.map((caller) => html("div", { class: "lane", title: caller }, caller));
-    this.node = html("div", { class: "timeline" }, html("div", { class: "lanes" }, names), html("div", {}, this.plot));
+    this.node = div("timeline", div("lanes", names), div("", this.plot));
     this.node.style.setProperty("--lane", `${LANE_HEIGHT}px`);
     this.node.style.setProperty("--axis", `${AXIS_HEIGHT}px`);
     new ResizeObserver(() => this.draw()).observe(this.plot.parentNode);
@@ -75,7 +71,7 @@ class Timeline {
   }
 
   y(caller) {
-    return AXIS_HEIGHT + (this.lanes.indexOf(caller) + 0.64) * LANE_HEIGHT;
+    return this.top(caller) + 0.64 * LANE_HEIGHT;
   }
 
   top(caller) {

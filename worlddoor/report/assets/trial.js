@@ -9,28 +9,17 @@ const BOUNDARIES = {
 
 function showTrial(main, name, trial) {
   const notices = trial.notices.map((each) => notice(code(each.code), " ", each.detail));
-  if (trial.unreadable) return fill(main, {}, [heading(name, trial), notices]);
+  fill(main, {}, [heading(name, trial), notices]);
+  if (trial.unreadable) return;
 
   trial.origin = trial.start ?? trial.calls[0]?.at;
   const calls = trial.calls.length ? new Calls(trial) : null;
+  const seal = trial.seal_digest && ["Seal ", code(trial.seal_digest.slice(0, 12)), ". "];
   fill(main, {}, [
-    heading(name, trial),
-    notices,
     checksCard(trial),
     calls?.node ?? card("Timeline", note("No call was logged.")),
-    html(
-      "div",
-      { class: "columns" },
-      changesCard(trial, calls),
-      replyCard(trial),
-      workersCard(trial),
-      enforcementCard(trial),
-    ),
-    html("footer", {}, trial.seal_digest && ["Seal ", code(trial.seal_digest.slice(0, 12)), ". "], [
-      "This page checks no signature: ",
-      code("worlddoor verify"),
-      " does.",
-    ]),
+    div("columns", changesCard(trial, calls), replyCard(trial), workersCard(trial), enforcementCard(trial)),
+    html("footer", {}, seal, "This page checks no signature: ", code("worlddoor verify"), " does."),
   ]);
   calls?.start();
 }
@@ -45,13 +34,9 @@ function heading(name, trial) {
     !trial.unreadable && attribution(trial),
     trial.trial_id && `trial ${trial.trial_id}`,
   ];
-  return html(
-    "header",
-    {},
-    html("h1", {}, trial.scenario, badge(trial.verdict)),
-    html("p", { class: "reason" }, trial.reason),
-    note(facts.filter(Boolean).join("  ·  ")),
-  );
+  const title = html("h1", {}, trial.scenario, badge(trial.verdict));
+  const reason = html("p", { class: "reason" }, trial.reason);
+  return html("header", {}, title, reason, note(facts.filter(Boolean).join("  ·  ")));
 }
 
 function checksCard({ checks }) {
@@ -63,18 +48,12 @@ function checksCard({ checks }) {
 }
 
 function changesCard(trial, calls) {
-  const text = (line) =>
-    line.call === null
-      ? line.text
-      : html("button", { class: "jump", onclick: () => calls?.reveal(line.call) }, line.text);
+  const text = (line) => (line.call === null ? line.text : jump(line.text, () => calls?.reveal(line.call)));
   const rows = Object.entries(trial.changes).flatMap(([caller, lines]) =>
     lines.map((line, index) => [index === 0 && caller, badge(line.kind), text(line)]),
   );
-  return card(
-    "World changes",
-    rows.length ? table(rows) : note("None was recorded."),
-    trial.state_changes.length && [html("h4", {}, "State"), html("pre", {}, trial.state_changes.join("\n"))],
-  );
+  const diff = trial.state_changes.length && [html("h4", {}, "State"), html("pre", {}, trial.state_changes.join("\n"))];
+  return card("World changes", rows.length ? table(rows) : note("None was recorded."), diff);
 }
 
 function replyCard({ reply, processes }) {
@@ -87,19 +66,14 @@ function replyCard({ reply, processes }) {
 }
 
 function workersCard({ workers }) {
-  const rows = Object.entries(workers).map(([id, { status, cleanup }]) => [
-    id,
-    badge(status),
-    muted(`cleanup: ${cleanup}`),
-  ]);
+  const row = ([id, { status, cleanup }]) => [id, badge(status), muted(`cleanup: ${cleanup}`)];
+  const rows = Object.entries(workers).map(row);
   return card("Workers", rows.length ? table(rows) : note("The trial has no separate worker."));
 }
 
 function enforcementCard(trial) {
-  const rows = Object.entries(trial.boundaries).map(([name, held]) => [
-    badge(held ? "enforced" : "not enforced"),
-    BOUNDARIES[name] ?? name,
-  ]);
+  const row = ([name, held]) => [badge(held ? "enforced" : "not enforced"), BOUNDARIES[name] ?? name];
+  const rows = Object.entries(trial.boundaries).map(row);
   const caveat =
     Object.values(trial.boundaries).includes(false) && "What was not enforced rested on the agent's cooperation.";
   return card(["Enforcement", muted(attribution(trial))], table(rows), caveat && note(caveat));
