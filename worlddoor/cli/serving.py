@@ -43,7 +43,8 @@ def serve(**flags: Any) -> None:
         env_file, chosen = given.values["env_file"], _options(given)
         if env_file and not (chosen.world or chosen.services or chosen.evaluation):
             raise InputError("--env-file: needs --world, because the file lists the base URLs for that world")
-        Setup(chosen)  # so that its problems are named with the file's
+        if given.file:
+            Setup(chosen)  # so that its problems are named with the file's
 
     if env_file and chosen.evaluation:
         warn("--env-file: evaluation mode has no world `default`, so the file will be empty")
@@ -74,7 +75,7 @@ def _options(given: settings.Chosen) -> Options:
     given.secrets += [secret for service in services.values() for secret in service.secrets]
     problems = list(preflight.service_problems(services, contract))
     for name, service in services.items():
-        if values["evaluation"] and service.url is not None:
+        if values["evaluation"] and name and service.url is not None:  # `Setup` refuses the world's own
             problems.append(f"{service.place('url')}: {preflight.NO_PRODUCTION}")
         elif service.is_given and service.url is None and not values["evaluation"]:
             unstarted = (

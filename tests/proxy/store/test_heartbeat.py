@@ -50,7 +50,7 @@ class Project:
     def start(self):
         with self.database.transaction() as connection:
             worlds.create(connection, self.name, name := secrets.token_hex(6), Location("http://world", None, {}))
-        return self.trials.start(name, Scenario())
+        return self.trials.start(name, Scenario(), secrets.token_hex(8))
 
     def is_sound(self, trial, *beating):
         """End it, let these sidecars send a heartbeat, and let the grace run out."""
