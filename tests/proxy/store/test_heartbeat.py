@@ -108,7 +108,7 @@ def test_a_loss_counts_only_against_the_trial_of_its_world_and_its_time(project,
 
     assert not project.is_sound(hit, sidecar)
     assert project.is_sound(beside, sidecar)
-    later = project.trials.start(hit.world, Scenario())
+    later = project.trials.start(hit.world, Scenario(), secrets.token_hex(8))
     long_ago = time.monotonic() - 60
     with monkeypatch.context() as patch:
         patch.setattr(time, "monotonic", lambda: long_ago)
