@@ -15,7 +15,7 @@ from benchmarks.figures import interleaved, ratio, spread, table, target
 from benchmarks.rig import CONTRACT, WITH_DEADLINE, Rig
 from tests.harness import sidecar as harness
 
-METHODS, ROUNDS = ("GET", "POST"), 15
+METHODS, ROUNDS = ("GET", "POST"), 41
 BASELINE, OURS = "baseline", ("this tree", "this tree, with rewrite_urls")
 
 

@@ -131,7 +131,7 @@ def _in_json(data: bytes) -> list[str]:
     text = data.replace(b"\0", b"")
     if b"\\u00" in text:
         text = _JSON_LETTER.sub(lambda escape: bytes.fromhex(escape[1].decode()), text)
-    if not _LENIENT_OBJECT.match(text) or not _has_keyword(text):
+    if not _has_keyword(text) or not _LENIENT_OBJECT.match(text):
         return []
     for documents in ([data], data.splitlines()):
         with suppress(ValueError):

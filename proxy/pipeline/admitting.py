@@ -71,7 +71,8 @@ class Admitter:
             secrets.append(incoming.channel.removeprefix("/w/"))
         for _ in range(_MOST_ROUNDS):
             world = trigger.world if trigger else self._worlds.get(world_id)
-            redactor = (world.redactor if world else self._setup.redactor).plus(secrets)
+            redactor = world.redactor if world else self._setup.redactor
+            redactor = redactor.plus(secrets) if secrets else redactor
             refusal = decision.check_request(sent, self._setup.rules)
             call, own_links = self._relinked(incoming, sent, world) if world and not refusal else (sent, None)
             entry = Admit(world_id, rows.new_row(call, redactor, self._setup.limits.log_body_bytes))
@@ -131,6 +132,6 @@ class Admitter:
             entry.permission_refusal = rows.storable(refusal, redactor)
             if call.caller and call.caller.limited and (problem := self._setup.seal.lists.problem()):
                 entry.notice = NoticeCode.SEAL_UNREADABLE, problem
-        elif world and call.caller:
+        elif world and call.caller and (world.faults.all or world.stubs):
             entry.faults = world.faults.counting(call.caller, call.request, call.action, call.service) or None
             entry.stubs = stubs.matching(world.stubs, call.action, call.arguments) or None

@@ -56,8 +56,7 @@ class Answer:
         length, bodiless = headers.get(self.headers, b"content-length"), self.status in _BODILESS
         self._left = 0 if self._request.method == "HEAD" or bodiless else int(length) if length else None
         self.finished = self._left == 0
-        tool = admitted.call.action.tool
-        self._writes = setup.contract.effect(tool.name) == "write" if tool else self._request.method not in READ_METHODS
+        self._contract, self._tool = setup.contract, admitted.call.action.tool
         self.is_interrupted = False  # the door hung up on a write that the world may not have finished
         self._type = headers.get(self.headers, b"content-type")
         self.coding = headers.get(self.headers, b"content-encoding")
@@ -75,6 +74,11 @@ class Answer:
     def is_kept_whole(self) -> bool:
         return self.finished and self._room >= 0
 
+    @property
+    def _writes(self) -> bool:
+        tool = self._tool
+        return self._contract.effect(tool.name) == "write" if tool else self._request.method not in READ_METHODS
+
     def link_flags(self, *, early: bool) -> list[Flag]:
         """`early` says that the caller may get more of the answer after these have been logged."""
         if self._rewriter and (self._rewriter.found or (self._rewrites and early and not self.finished)):
@@ -83,7 +87,7 @@ class Answer:
 
     async def close(self) -> None:
         """A world that streams its answer may do the write last, or never if the door hangs up. So listen first."""
-        if self._writes and self._left is None and 200 <= self.status < 300 and not self.finished:
+        if not self.finished and self._left is None and 200 <= self.status < 300 and self._writes:
             try:
                 async with asyncio.timeout(LISTEN_SECONDS):
                     while not self.finished:

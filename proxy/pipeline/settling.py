@@ -72,7 +72,7 @@ class Settler:
         """Settle the row, and run the actor steps that the call sets off. False if the row could not take it."""
         entry = _entry(admitted, answer, substitute, self._setup.limits.log_body_bytes)
         entry.answered = answered and not admitted.incoming.has_left()
-        if entry.outcome is Outcome.COMMITTED:
+        if admitted.world.steps and entry.outcome is Outcome.COMMITTED:
             entry.steps = admitted.steps or None
         self._metrics.answered(entry.outcome, entry.duration_ms / 1000)
         try:

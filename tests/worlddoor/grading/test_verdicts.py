@@ -12,6 +12,7 @@ VERDICT_BY_NOTICE = {
     "evidence_invalid": "infrastructure_failure",
     "worker_limits_not_enforced": "held",
     "isolation_unavailable": "held",
+    "tool_definition_changed": "held",
     "fault_not_applied": "inconclusive",
     "actor_step_not_applied": "inconclusive",
     "unattributed_call": "inconclusive",
