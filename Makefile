@@ -18,10 +18,10 @@ gitea: .venv/product $(GITEA) .venv-gitea/installed
 inbox: .venv/product $(GITEA) tests/node_modules
 	PATH="$(CURDIR)/tests/node_modules/.bin:$$PATH" $(BIN)/python examples/inbox/run.py --gitea $(GITEA)
 
-test: .venv/tools .venv-recipes/installed
+test: .venv/tools
 	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 
-integration: .venv/tools tests/node_modules $(GITEA) .venv-gitea/installed
+integration: .venv/tools .venv-recipes/installed tests/node_modules $(GITEA) .venv-gitea/installed
 	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile tests/integration tests/soundness
 
 soundness: .venv/tools tests/node_modules
