@@ -49,6 +49,8 @@ class ProcessFacts(Record):
     """A worker's. The agent's is the reply."""
     stdout_cut: bool = False
     stderr: str = ""
+    stderr_times: list[Moment] = Field(default=[])
+    """When the runner began to read each of the last lines of `stderr`, on the rows' clock."""
 
     @property
     def crashed(self) -> bool:

@@ -9,8 +9,10 @@ import subprocess
 import tempfile
 import threading
 import time
+from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO
 
@@ -22,6 +24,7 @@ GRACE_SECONDS = 0.5
 """Between SIGTERM and SIGKILL."""
 STDOUT_BYTES = 1024 * 1024
 STDERR_BYTES = 16 * 1024
+TIMED_LINES = 1000
 
 # Inherited even by a daemon that leaves the session, which is how one is found.
 _MARK = "TRIAL_PROCESS_MARK"
@@ -46,10 +49,11 @@ def kill_all() -> None:
 
 
 class _Output:
-    """Drains a pipe, and keeps its start or its end."""
+    """Drains a pipe, and keeps its start, or else its end and when the last lines began."""
 
     def __init__(self, pipe: IO[bytes] | None, limit: int, *, tail: bool) -> None:
         self._data, self.cut, self._tail = bytearray(), False, tail
+        self._times = deque[datetime](maxlen=TIMED_LINES)
         self._reader = threading.Thread(target=self._drain, args=(pipe, limit), daemon=True)
         self._reader.start()
 
@@ -64,9 +68,15 @@ class _Output:
         # The line at the cut goes too, since it could hold part of a secret, which redaction would not know.
         return "[cut]\n" + text.partition("\n")[2] if self._tail else text[:-200] + CUT_MARK
 
+    def times(self) -> list[datetime]:
+        return list(self._times)[-1 - self._data.count(b"\n", 0, -1) :]
+
     def _drain(self, pipe: IO[bytes], limit: int) -> None:
         with pipe:
             while chunk := pipe.read(65536):
+                if self._tail:
+                    begun = chunk.count(b"\n", 0, -1) + (self._data[-1:] in (b"", b"\n"))
+                    self._times += [datetime.now(UTC)] * begun
                 self._data += chunk
                 if len(self._data) > limit:
                     self.cut = True
@@ -129,6 +139,7 @@ class ProcessGroup:
             stdout=self._stdout.text(),
             stdout_cut=self._stdout.cut,
             stderr=self._stderr.text(),
+            stderr_times=self._stderr.times(),
         )
 
     def listens_on_tcp(self) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -55,6 +56,11 @@ class Recording:
         """Fields of `Facts`, as they become known."""
         self._bundle, self._redactor = bundle, door.redactor.plus(run.plan.secrets)
         self._notices: list[Notice] = []
+        self._clock_offset = timedelta()
+
+    def set_clock(self, door_time: datetime, asked_at: datetime) -> None:
+        """The door read its clock between `asked_at` and now. Take the least offset that fits: on one machine, none."""
+        self._clock_offset = door_time - min(max(door_time, asked_at), datetime.now(UTC))
 
     def note(self, code: NoticeCode, detail: object) -> None:
         self._notices.append(Notice(code=code, detail=self._safe(str(detail))))
@@ -114,7 +120,11 @@ class Recording:
 
     def _keep(self, agent: AgentFacts, servers: Mapping[str, ProcessFacts], world_unreachable: bool) -> None:
         processes = {
-            name: {**own.model_dump(), "stdout": "" if name == AGENT else own.stdout[:_KEPT_OUTPUT]}
+            name: {
+                **own.model_dump(),
+                "stdout": "" if name == AGENT else own.stdout[:_KEPT_OUTPUT],
+                "stderr_times": [moment + self._clock_offset for moment in own.stderr_times],
+            }
             for name, own in {**agent.processes, **servers}.items()
         }
         self.facts |= self._safe({"reply": agent.reply, "processes": processes})

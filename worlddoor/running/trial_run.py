@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
+from datetime import UTC, datetime
 
 from door.outcomes import NoticeCode, Status
 from sealing.errors import WorlddoorError
@@ -92,8 +93,9 @@ class TrialRun:
         authority, manifest, recording = self._door.authority, self._door.config.manifest, self._recording
         timeout = recording.case.scenario.timeout_seconds
         attempt = authority and authority.prepare(world.name, lifetime_seconds=timeout + _ATTEMPT_MARGIN_SECONDS)
-        self._in_time_until = time.monotonic() + timeout
+        self._in_time_until, asked_at = time.monotonic() + timeout, datetime.now(UTC)
         trial = self._trial = self._client.start_trial(world.name, recording.scenario_document)
+        recording.set_clock(trial.created_at, asked_at)
         if authority and attempt and manifest and trial.status is not Status.HELD:
             ready = self._client.admit(trial.trial_id, authority.sign(attempt, trial))
             recording.facts["evaluation"] = authority.expect(attempt, trial, manifest.summary()).evaluation
