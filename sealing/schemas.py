@@ -9,9 +9,9 @@ from sealing.config.contract import Contract
 from sealing.config.manifest import Manifest
 from sealing.config.scenario import Scenario
 from sealing.config.settings import Settings
-from sealing.formats.attempts import BoundAttempt
+from sealing.formats.attempts import BoundAttempt, Claim, LiveKitAttempt
 from sealing.formats.envelopes import Envelope
-from sealing.formats.evidence import Evidence
+from sealing.formats.evidence import Evidence, LiveKitEvidence
 from sealing.formats.records import Row
 from sealing.formats.results import Result
 
@@ -26,6 +26,9 @@ _WRITTEN: dict[str, type[BaseModel]] = {
     "v1/envelope": Envelope,
     "v1/attempt": BoundAttempt,
     "v1/evidence": Evidence,
+    "v2/attempt": LiveKitAttempt,
+    "v2/claim": Claim,
+    "v2/evidence": LiveKitEvidence,
     "row": Row,
     "result": Result,
 }

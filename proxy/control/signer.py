@@ -11,9 +11,13 @@ from proxy.store import actions
 from proxy.store.database import ConflictError, Database
 from proxy.store.trials import Trials
 from sealing.config import documents
+from sealing.config.contract import AGENT_ENV
+from sealing.config.documents import unknown
+from sealing.config.manifest import ManifestSummary
 from sealing.errors import EvidenceError, InputError
 from sealing.formats import evidence
-from sealing.formats.evidence import Evidence
+from sealing.formats.attempts import Admission, Attempt, Authority
+from sealing.formats.evidence import Evaluation
 from sealing.formats.records import timestamp
 
 
@@ -23,21 +27,26 @@ class EvidenceSigner:
 
     def admit(self, trial_id: str, packet: bytes) -> dict[str, Any]:
         """Open a waiting trial for a signed attempt, and return the ready evidence."""
-        authority, summary = self._setup.authority, self._setup.summary
-        if authority is None or summary is None:
-            raise ConflictError("this sidecar is not in evaluation mode, so its trials need no admission")
+        authority, summary = self._evaluating()
         attempt, trial = authority.read(packet), self._trials.get(trial_id)
-        bindings = {
-            key: getattr(trial, key) for key in ("dispatch_id", "seal_digest", "scenario_digest", "manifest_digest")
-        }
-        if wrong := [
-            key for key, value in {**bindings, "room_id": trial.world}.items() if getattr(attempt, key) != value
-        ]:
-            raise EvidenceError(f"the attempt is bound to another {', '.join(wrong)} than the trial's")
-        trial = self._trials.admit(trial_id, authority.facts(attempt, summary))
-        return self._sign(
-            trial, trial.started_at, stage="ready", contents=None, enforcement="cooperative", verdict=None
-        )
+        _check_bindings(attempt, trial, "dispatch_id")
+        return self._ready(self._trials.admit(trial_id, authority.facts(attempt, summary)))
+
+    def claim(self, packet: bytes, public_url: str) -> Admission:
+        """The same for a LiveKit worker, which has no control token, and learns its channels only here."""
+        authority, summary = self._evaluating()
+        claim, contract = authority.read_claim(packet), self._setup.contract
+        trial = self._trials.get(claim.attempt.trial_id)
+        _check_bindings(claim.attempt, trial)
+        for name in claim.tools:
+            if name not in contract.tools:
+                raise InputError(f"in the contract, {unknown('tool', name, contract.tools)}")
+            if contract.tools[name].capability == "recording":
+                raise InputError(f"the tool {name} has the capability recording")
+        ready = self._ready(self._trials.admit(trial.id, claim.facts(summary)))
+        env = self._setup.addresses(public_url, trial.world_id, trial.world).env
+        workers = {id: env[variable] for id, variable in contract.address_envs.items()}
+        return Admission(evidence=ready, agent=env[AGENT_ENV], workers=workers)
 
     def final(self, trial_id: str) -> dict[str, Any]:
         """The evidence that the result got or, with none posted, evidence over the rows alone."""
@@ -50,6 +59,16 @@ class EvidenceSigner:
         self._trials.keep_evidence(trial_id, signed)
         return signed
 
+    def _evaluating(self) -> tuple[Authority, ManifestSummary]:
+        if self._setup.authority is None or self._setup.summary is None:
+            raise ConflictError("this sidecar is not in evaluation mode, so its trials need no admission")
+        return self._setup.authority, self._setup.summary
+
+    def _ready(self, trial: Row[Any]) -> dict[str, Any]:
+        return self._sign(
+            trial, trial.started_at, stage="ready", contents=None, enforcement="cooperative", verdict=None
+        )
+
     def _over_rows(self, trial: Row[Any], moment: datetime, result: dict[str, Any] | None) -> dict[str, Any]:
         try:
             contents = evidence.summarise(actions.read(self._database, actions.Selection(trial.id)), result)
@@ -60,13 +79,20 @@ class EvidenceSigner:
         return self._sign(trial, moment, stage="final", contents=contents, enforcement=enforcement, verdict=verdict)
 
     def _sign(self, trial: Row[Any], moment: datetime, **claims: Any) -> dict[str, Any]:
+        format, model = evidence.format_of(trial.evaluation and Evaluation(**trial.evaluation))
         facts = {
-            "format": 1,
+            "format": format,
             "version": __version__,
             "issued_at": timestamp(moment),
             "trial_id": trial.id,
             "notices": sorted({notice["code"] for notice in trial.notices or ()}),
             **{key: getattr(trial, key) for key in ("status", "seal_digest", "scenario_digest", "evaluation")},
         }
-        claim = documents.validate(Evidence, facts | claims, "result")
+        claim = documents.validate(model, facts | claims, "result")
         return evidence.sign(claim, self._setup.signing_key, self._setup.redactor.literals)
+
+
+def _check_bindings(attempt: Attempt, trial: Row[Any], *more: str) -> None:
+    own = {key: getattr(trial, key) for key in (*more, "seal_digest", "scenario_digest", "manifest_digest")}
+    if wrong := [key for key, value in (own | {"room_id": trial.world}).items() if getattr(attempt, key) != value]:
+        raise EvidenceError(f"the attempt is bound to another {', '.join(wrong)} than the trial's")

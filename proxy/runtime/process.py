@@ -11,7 +11,9 @@ import uvicorn
 from anyio import to_thread
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from proxy.control import claims
 from proxy.control.api import Control
+from proxy.control.signer import EvidenceSigner
 from proxy.inbound import protocol
 from proxy.inbound.listener import Listener
 from proxy.pipeline.metrics import Metrics
@@ -67,13 +69,17 @@ async def run(
         stack.push_async_callback(recorder.close)
         pool = ConnectionPool(setup.limits.world_seconds)
         stack.push_async_callback(pool.close)
-        upstreams = Upstreams(setup, pool, Trials(database, setup.identity, setup.seal))
+        trials = Trials(database, setup.identity, setup.seal)
+        upstreams = Upstreams(setup, pool, trials)
         if upstreams.mcp:
             stack.push_async_callback(upstreams.mcp.close)
             stack.push_async_callback(_cancel, asyncio.create_task(upstreams.mcp.run()))
         pipeline = Pipeline(setup, recorder, heartbeat, upstreams, metrics, public_url)
         control = Control(setup, database, pipeline, upstreams, metrics, public_url).app()
-        app = _by_port(sockets[1].getsockname()[1], control, Listener(setup, pipeline))
+        data: ASGIApp = Listener(setup, pipeline)
+        if setup.manifest:
+            data = claims.before(data, EvidenceSigner(setup, database, trials), public_url)
+        app = _by_port(sockets[1].getsockname()[1], control, data)
         server = _Server(_config(app, setup))
         # In this order, since a process that ends without leaving spoils every trial that is open.
         server.stop_on_signals(lifeline)

@@ -2,6 +2,7 @@
 
 import hmac
 import secrets
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 
@@ -14,8 +15,11 @@ from sealing.config.manifest import ManifestSummary
 from sealing.errors import InputError
 from sealing.formats import envelopes
 from sealing.formats.envelopes import Packet, PayloadType
-from sealing.formats.evidence import Digest, Evaluation, Expectation, Timestamp
-from sealing.formats.records import Trial, timestamp
+from sealing.formats.evidence import Digest, Evaluation, Expectation, LiveKitDispatchId, Timestamp
+from sealing.formats.records import Record, Trial, timestamp
+
+CLAIM_PATH = "/livekit/claim"
+"""Where a LiveKit worker posts its claim, on the door's data port."""
 
 
 def opaque_id(kind: str) -> str:
@@ -40,6 +44,45 @@ class BoundAttempt(Attempt):
     seal_digest: Digest
     scenario_digest: Digest
     manifest_digest: Digest
+
+
+class LiveKitAttempt(Attempt):
+    """An attempt, tied to one waiting trial and one agent dispatch. Its consumer is the evaluator's participant."""
+
+    dispatch_id: LiveKitDispatchId
+    """As the LiveKit server issued it."""
+    trial_id: str
+    door_url: str
+    """The door's data port. It has no channel, since anyone in the room can read an attempt."""
+    seal_digest: Digest
+    scenario_digest: Digest
+    manifest_digest: Digest
+
+
+class Claim(Document):
+    """A LiveKit worker's request to consume an attempt."""
+
+    attempt: LiveKitAttempt
+    call: Digest
+    """A pseudonym of the room."""
+    participant: Digest
+    """A pseudonym of the participant that the worker found there."""
+    tools: list[str]
+    """The names of the worker's tools."""
+
+    def facts(self, manifest: ManifestSummary) -> Evaluation:
+        return _facts(self.attempt, manifest, self.call, self.participant)
+
+
+class Admission(Record):
+    """The door's answer to the one claim that it accepts."""
+
+    evidence: dict[str, Any]
+    """The ready evidence."""
+    agent: str
+    """The agent's channel."""
+    workers: dict[str, str]
+    """The channel of each separate worker, by its id."""
 
 
 class Authority:
@@ -78,20 +121,41 @@ class Authority:
 
     def read(self, packet: Packet) -> BoundAttempt:
         """The attempt in a packet that this secret signed."""
-
-        def valid(signature: bytes, message: bytes) -> bool:
-            return hmac.compare_digest(signature, self._mac(message))
-
-        return envelopes.unwrap(packet, PayloadType.ATTEMPT, BoundAttempt, self._key_id, valid)
+        return envelopes.unwrap(packet, PayloadType.ATTEMPT, BoundAttempt, self._key_id, self._valid)
 
     def facts(self, attempt: BoundAttempt, manifest: ManifestSummary) -> Evaluation:
         """What evidence holds of an attempt: the call and the participant only as pseudonyms."""
-        return Evaluation(
-            **attempt.model_dump(include={"attempt_id", "room_id", "dispatch_id", "fixture_id", "expires_at"}),
-            **manifest.model_dump(),
-            call=self._mac(f"call {attempt.attempt_id} {attempt.dispatch_id}".encode()).hex(),
-            participant=self._mac(f"participant {attempt.attempt_id} {attempt.consumer_id}".encode()).hex(),
+        call = self._pseudonym("call", attempt.attempt_id, attempt.dispatch_id)
+        return _facts(attempt, manifest, call, self._pseudonym("participant", attempt.attempt_id, attempt.consumer_id))
+
+    def sign_dispatch(self, attempt: LiveKitAttempt) -> dict[str, Any]:
+        return envelopes.wrap(PayloadType.LIVEKIT_ATTEMPT, attempt, self._key_id, self._mac)
+
+    def read_dispatch(self, packet: Packet) -> LiveKitAttempt:
+        return envelopes.unwrap(packet, PayloadType.LIVEKIT_ATTEMPT, LiveKitAttempt, self._key_id, self._valid)
+
+    def claim(
+        self, attempt: LiveKitAttempt, room_sid: str, participant_sid: str, identity: str, tools: Iterable[str] = ()
+    ) -> Claim:
+        """The evaluator and the worker each make this from what they see, and the pseudonyms must agree."""
+        return Claim(
+            attempt=attempt,
+            call=self._pseudonym("call", attempt.attempt_id, attempt.dispatch_id, room_sid),
+            participant=self._pseudonym("participant", attempt.attempt_id, participant_sid, identity),
+            tools=sorted(tools),
         )
+
+    def sign_claim(self, claim: Claim) -> dict[str, Any]:
+        return envelopes.wrap(PayloadType.LIVEKIT_CLAIM, claim, self._key_id, self._mac)
+
+    def read_claim(self, packet: Packet) -> Claim:
+        return envelopes.unwrap(packet, PayloadType.LIVEKIT_CLAIM, Claim, self._key_id, self._valid)
+
+    def _pseudonym(self, *words: str) -> str:
+        return self._mac(" ".join(words).encode()).hex()
+
+    def _valid(self, signature: bytes, message: bytes) -> bool:
+        return hmac.compare_digest(signature, self._mac(message))
 
     def _mac(self, message: bytes) -> bytes:
         return hmac.digest(self._secret, message, "sha256")
@@ -102,3 +166,15 @@ def _bind(attempt: Attempt, trial: Trial) -> BoundAttempt:
         raise InputError(f"trial {trial.trial_id} has no dispatch id: its door is not in evaluation mode")
     pins = trial.model_dump(include={"dispatch_id", "seal_digest", "scenario_digest", "manifest_digest"})
     return documents.validate(BoundAttempt, attempt.model_dump() | pins, "attempt")
+
+
+def bind_dispatch(attempt: Attempt, trial: Trial, dispatch_id: str, door_url: str) -> LiveKitAttempt:
+    """Raises InputError unless `dispatch_id` has the shape of those that a LiveKit server issues."""
+    pins = trial.model_dump(include={"trial_id", "seal_digest", "scenario_digest", "manifest_digest"})
+    pins |= {"dispatch_id": dispatch_id, "door_url": door_url}
+    return documents.validate(LiveKitAttempt, attempt.model_dump() | pins, "attempt")
+
+
+def _facts(attempt: Attempt, manifest: ManifestSummary, call: str, participant: str) -> Evaluation:
+    ids = attempt.model_dump(include={"attempt_id", "room_id", "dispatch_id", "fixture_id", "expires_at"})
+    return Evaluation(**ids, **manifest.model_dump(), call=call, participant=participant)

@@ -25,6 +25,11 @@ class PayloadType(StrEnum):
     ATTEMPT = "application/vnd.worlddoor.attempt.v1+json"
     READY = "application/vnd.worlddoor.evidence.ready.v1+json"
     FINAL = "application/vnd.worlddoor.evidence.final.v1+json"
+    # Version 2 is for trials in LiveKit rooms.
+    LIVEKIT_ATTEMPT = "application/vnd.worlddoor.attempt.v2+json"
+    LIVEKIT_CLAIM = "application/vnd.worlddoor.claim.v2+json"
+    LIVEKIT_READY = "application/vnd.worlddoor.evidence.ready.v2+json"
+    LIVEKIT_FINAL = "application/vnd.worlddoor.evidence.final.v2+json"
 
 
 class Signature(Document):

@@ -27,7 +27,16 @@ Digest = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Timestamp = Annotated[str, Field(pattern=r"^[0-9]{4}(-[0-9]{2}){2}T[0-9]{2}(:[0-9]{2}){2}\.[0-9]{6}Z$")]
 EvidenceStage = Literal["ready", "final"]
 
-_TYPES = {"ready": PayloadType.READY, "final": PayloadType.FINAL}
+LIVEKIT_DISPATCH = "AD_"
+"""What a LiveKit server begins an agent dispatch's id with. A job's begins with `AJ_`."""
+LiveKitDispatchId = Annotated[str, Field(pattern=rf"^{LIVEKIT_DISPATCH}[A-Za-z0-9]{{1,64}}$")]
+
+_TYPES = {
+    (1, "ready"): PayloadType.READY,
+    (1, "final"): PayloadType.FINAL,
+    (2, "ready"): PayloadType.LIVEKIT_READY,
+    (2, "final"): PayloadType.LIVEKIT_FINAL,
+}
 
 
 class Evaluation(Document):
@@ -91,6 +100,26 @@ class Evidence(Expectation):
     verdict: Literal["passed", "failed", "inconclusive", "held", "cancelled", "infrastructure_failure"] | None
 
 
+class LiveKitEvaluation(Evaluation):
+    """The attempt that a LiveKit worker claimed, and the manifest. Its pseudonyms are of the room and who was in it."""
+
+    dispatch_id: LiveKitDispatchId
+
+
+class LiveKitEvidence(Evidence):
+    """The payload of ready and final evidence, for a trial in a LiveKit room."""
+
+    format: Literal[2]  # type: ignore[assignment]
+    evaluation: LiveKitEvaluation = Field(...)
+
+
+def format_of(evaluation: Evaluation | None) -> tuple[int, type[Evidence]]:
+    """The format of a trial's evidence, and its model. They depend on who issued the dispatch id."""
+    if evaluation and evaluation.dispatch_id.startswith(LIVEKIT_DISPATCH):
+        return 2, LiveKitEvidence
+    return 1, Evidence
+
+
 def summarise(rows: Iterable[Mapping[str, Any]], result: Mapping[str, Any] | None) -> Contents:
     """Reads the rows once and keeps none. Raises EvidenceError if anything is malformed or out of order."""
     hasher, last_id = hashlib.sha256(), 0
@@ -137,7 +166,8 @@ def sign(evidence: Evidence, key: Ed25519PrivateKey, protected: Iterable[str] = 
     for place, text in texts:
         if shape := privacy.sensitive(text, protected):
             raise EvidenceError(f"no evidence was made: {place} holds what looks like {shape}")
-    return envelopes.wrap(_TYPES[evidence.stage], evidence, public_key(key.public_key()).key_id, key.sign)
+    kind = _TYPES[evidence.format, evidence.stage]
+    return envelopes.wrap(kind, evidence, public_key(key.public_key()).key_id, key.sign)
 
 
 class Verifier:
@@ -157,7 +187,8 @@ class Verifier:
 
         The attempt must not have expired by now or, for `archived` evidence, by the time that it was issued.
         """
-        evidence = envelopes.unwrap(packet, _TYPES[expected.stage], Evidence, self._key_id, self._valid)
+        format, model = format_of(expected.evaluation)
+        evidence = envelopes.unwrap(packet, _TYPES[format, expected.stage], model, self._key_id, self._valid)
         problems = list(_differences(evidence, expected))
         moment = evidence.issued_at if archived else max(evidence.issued_at, timestamp(datetime.now(UTC)))
         if evidence.evaluation and evidence.evaluation.expires_at <= moment:

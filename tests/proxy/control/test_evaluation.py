@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from sealing.config import home
+from sealing.formats.attempts import CLAIM_PATH, bind_dispatch
 from tests.harness.commands import worlddoor
 from tests.harness.sidecar import HTTP, Door, Sidecar
 from tests.harness.world import World
@@ -24,6 +25,7 @@ name = "evaluated"
 tools.get_order = { route = "GET /orders/{order_id}", capability = "provider_lookup" }
 tools.pay = { route = "POST /payments", capability = "payment" }
 tools.notify = { route = "POST /messages", capability = "notification" }
+tools.record = { route = "POST /recordings", capability = "recording" }
 workers.refund = { address_env = "REFUND_API_URL", tools = ["get_order", "pay", "notify"] }
 actors.bank = { allowed_tools = ["pay"] }
 hooks = { reset = "POST /_reset" }
@@ -348,3 +350,60 @@ def test_neither_a_restart_nor_a_prune_forgets_a_used_attempt(site, empty_databa
 
     assert room.refusal() == (409, f"{room.attempt.attempt_id} has been used already")
     assert room.client.get_trial(room.trial.trial_id).status == "waiting"
+
+
+def claim(room, tools=("get_order",), **pins):
+    attempt = bind_dispatch(room.attempt, room.trial.model_copy(update=pins), "AD_7hQk2", "http://door")
+    return AUTHORITY.claim(attempt, "RM_x9Lp", "PA_4tWz", room.attempt.consumer_id, tools)
+
+
+def test_a_livekit_worker_gets_its_channels_for_a_claim_and_the_evidence_is_of_version_2(site, room):
+    verifier, summary = Verifier(site.first.client.key().public_key), ManifestSummary.read(site.files[1])
+    as_version_1 = AUTHORITY.expect(room.attempt, room.trial, summary)
+    expected = as_version_1.model_copy(update={"evaluation": claim(room).facts(summary)})
+
+    admission = HTTP.post(site.first.url + CLAIM_PATH, json=AUTHORITY.sign_claim(claim(room))).json()
+    room.close()
+    final = room.client.evidence(room.trial.trial_id)
+
+    assert (admission["agent"], admission["workers"]) == (room.address("agent"), {"refund": room.address("refund")})
+    assert verifier.verify(admission["evidence"], expected).evaluation.dispatch_id == "AD_7hQk2"
+    assert verifier.verify(final, expected.final([], None)).format == 2
+    assert final["payloadType"] == "application/vnd.worlddoor.evidence.final.v2+json"
+    with pytest.raises(EvidenceError, match="is of type"):
+        verifier.verify(admission["evidence"], as_version_1)
+
+
+@pytest.mark.parametrize(
+    ("packet", "status", "cause"),
+    [
+        (lambda room: AUTHORITY.sign_dispatch(claim(room).attempt), 403, "is of type"),  # as the room shows it to all
+        (lambda room: Authority("x" * 32).sign_claim(claim(room)), 403, "is signed by the key"),
+        (lambda room: AUTHORITY.sign_claim(claim(room, scenario_digest="0" * 64)), 403, "another scenario_digest"),
+        (lambda room: AUTHORITY.sign_claim(claim(room, trial_id="other")), 404, "no trial has the id"),
+        (lambda room: AUTHORITY.sign_claim(claim(room, ["get_ordr"])), 422, 'Did you mean "get_order"'),
+        (lambda room: AUTHORITY.sign_claim(claim(room, ["record"])), 422, "has the capability recording"),
+        (lambda room: "x" * 2**18, 413, "larger than"),
+    ],
+)
+def test_a_bad_claim_gets_no_channel_and_leaves_the_trial_waiting(site, room, packet, status, cause):
+    reply = HTTP.post(site.first.url + CLAIM_PATH, json=packet(room))
+
+    assert reply.status_code == status
+    assert cause in reply.json()["detail"]
+    assert room.client.get_trial(room.trial.trial_id).status == "waiting"
+
+
+def test_of_ten_claims_across_two_sidecars_exactly_one_wins(site, room):
+    packet = AUTHORITY.sign_claim(claim(room))
+
+    with ThreadPoolExecutor(10) as pool:
+        replies = pool.map(lambda door: HTTP.post(door.url + CLAIM_PATH, json=packet), [site.first, site.second] * 5)
+
+    assert Counter(reply.status_code for reply in replies) == {200: 1, 409: 9}
+
+
+def test_outside_evaluation_mode_the_path_of_claims_is_nothing_special(site, room):
+    reply = HTTP.post(site.plain.url + CLAIM_PATH, json=AUTHORITY.sign_claim(claim(room)))
+
+    assert reply.json()["error"] == "identity_conflict"  # as for any call without a channel

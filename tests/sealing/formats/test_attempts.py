@@ -1,9 +1,11 @@
+import hmac
+
 import pytest
 
 from sealing.config import documents
 from sealing.config.manifest import ManifestSummary
 from sealing.errors import EvidenceError
-from sealing.formats.attempts import Attempt, Authority, opaque_id
+from sealing.formats.attempts import Attempt, Authority, bind_dispatch, opaque_id
 from sealing.formats.records import Trial
 
 AUTHORITY = Authority("s" * 32)
@@ -59,3 +61,22 @@ def test_evidence_holds_the_participant_only_as_a_pseudonym_of_this_attempt_and_
 
     assert ATTEMPT.consumer_id not in found[0].model_dump_json()
     assert len({pseudonym for each in found for pseudonym in (each.call, each.participant)}) == 6
+
+
+@pytest.mark.parametrize("id", ["", "AD_", "AJ_7hQk2", "AD_7hQk2\n", "AD_ann@example.com", PINS["dispatch_id"]])
+def test_a_livekit_attempt_takes_no_job_id_or_anything_else_for_a_dispatch_id(problems, id):
+    [line] = problems(bind_dispatch, ATTEMPT, TRIAL, id, "http://door")
+
+    assert line.startswith("attempt: dispatch_id: ")
+
+
+def test_a_claim_holds_the_room_and_the_participant_only_as_the_documented_pseudonyms():
+    def mac(text):
+        return hmac.digest(b"s" * 32, text.encode(), "sha256").hex()
+
+    attempt = AUTHORITY.read_dispatch(AUTHORITY.sign_dispatch(bind_dispatch(ATTEMPT, TRIAL, "AD_7hQk2", "http://door")))
+    claim = AUTHORITY.read_claim(AUTHORITY.sign_claim(AUTHORITY.claim(attempt, "RM_x9Lp", "PA_4tWz", "+12025550100")))
+
+    assert claim.call == mac(f"call {ATTEMPT.attempt_id} AD_7hQk2 RM_x9Lp")
+    assert claim.participant == mac(f"participant {ATTEMPT.attempt_id} PA_4tWz +12025550100")
+    assert not [raw for raw in ("RM_x9Lp", "PA_4tWz", "+12025550100") if raw in claim.model_dump_json()]
