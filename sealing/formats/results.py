@@ -45,6 +45,8 @@ class ProcessFacts(Record):
     cleanup: Cleanup = "exited"
     stopped: bool = False
     """The runner stopped it for running out of time."""
+    failure: str = ""
+    """How the agent failed to keep up its side of a conversation."""
     stdout: str = ""
     """A worker's. The agent's is the reply."""
     stdout_cut: bool = False
@@ -67,6 +69,11 @@ class Boundaries(Record):
     world_unreachable: bool = False
 
 
+class Message(Record):
+    role: Literal["user", "assistant"]
+    content: str
+
+
 class Facts(Record):
     """With the scenario and the rows, all that grading reads."""
 
@@ -84,6 +91,10 @@ class Facts(Record):
     enforcement: Literal["cooperative", "isolated"] = "cooperative"
     boundaries: Boundaries = Field(default_factory=Boundaries)
     reply: str = ""
+    transcript: list[Message] = Field(default=[])
+    """A conversation: each turn is the user's message, and then the agent's answer. `reply` is the last answer."""
+    cut_messages: list[int] = Field(default=[])
+    """The positions in `transcript` of the messages that were longer than is kept."""
     obscured_checks: list[str] = Field(default=[])
     """The ids of checks that answered otherwise before the reply was redacted."""
     notices: list[Notice] = Field(default=[])
