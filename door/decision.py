@@ -4,13 +4,17 @@
 that a trial is open and that the deadline has not passed, in the same statement that writes the row.
 """
 
-from collections.abc import Callable, Container, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from door import hints
 from door.callers import HARNESS, Caller
 from door.links.urls import OUTSIDE
+from door.matching import matcher
+from door.matching.conditions import Condition
+from door.matching.tree import Tree
+from door.matching.truth import Truth
 from door.messages import headers
 from door.messages.arguments import Arguments
 from door.messages.bodies import Body
@@ -32,6 +36,7 @@ class Code(StrEnum):
     DEADLINE_PASSED = "deadline_passed"
     NOT_PERMITTED = "not_permitted"
     CAPABILITY_FORBIDDEN = "capability_forbidden"
+    RULE_VIOLATED = "rule_violated"
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +57,18 @@ class Call:
     by_name: bool = False  # the door built the request from a tool's name, so it must be that tool
     body: Body = _NO_BODY  # decompressed
     service: str | None = None
+    _tree: Tree | None = field(default=None, init=False)
+
+    @property
+    def tree(self) -> Tree:
+        """Its arguments, as conditions read them."""
+        if self._tree is None:
+            found = self.arguments
+            self._tree = Tree(found.values, found.conflicts, () if found.complete else found.unnamed)
+        return self._tree
+
+    def surely_meets(self, where: Sequence[Condition]) -> bool:
+        return not where or matcher.match(self.tree, where).truth is Truth.YES
 
     @property
     def name(self) -> str:

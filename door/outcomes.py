@@ -32,6 +32,15 @@ class Flag(StrEnum):
     CHANNEL_IN_BODY = "channel_in_body"
 
 
+class RuleState(StrEnum):
+    """What a rule made of a call. An enforced rule gives one of the first two."""
+
+    KEPT = "kept"
+    REFUSED = "refused"
+    BROKEN = "broken"
+    IN_DOUBT = "in_doubt"
+
+
 class Status(StrEnum):
     """Of a trial. Only the first two occupy a world."""
 

@@ -132,6 +132,10 @@ class Client:
     def expire_worker(self, trial_id: str, worker_id: str) -> Trial:
         return self._record(Trial, "POST", _path("trials", trial_id, "workers", worker_id, "expire"))
 
+    def begin_turn(self, trial_id: str, number: int) -> Trial:
+        """From now on, the trial's rows have this `turn`."""
+        return self._record(Trial, "POST", _path("trials", trial_id, "turns", str(number)))
+
     def stop_clock(self, trial_id: str) -> Trial:
         """Say that the agent is done. The trial then has five minutes to be closed, whatever its timeout."""
         return self._record(Trial, "POST", _path("trials", trial_id, "stop-clock"))

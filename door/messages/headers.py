@@ -37,6 +37,11 @@ def get(headers: Headers, wanted: bytes) -> bytes:
     return b", ".join(found)
 
 
+def replaced(headers: Headers, others: Headers) -> list[tuple[bytes, bytes]]:
+    names = {name for name, _ in others}
+    return [*(pair for pair in headers if pair[0] not in names), *others]
+
+
 def unreadable(headers: Headers) -> str | None:
     """The first header that is not UTF-8, and so could not be forwarded byte for byte."""
     for name, value in headers:

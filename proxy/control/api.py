@@ -102,6 +102,7 @@ class Control:
             self._route("POST", trial + "/close", _of_trial(partial(self._finish, status=Status.CLOSED))),
             self._route("POST", trial + "/cancel", _of_trial(partial(self._finish, status=Status.CANCELLED))),
             self._route("POST", trial + "/workers/{worker}/expire", self._expire_worker),
+            self._route("POST", trial + "/turns/{number:int}", self._begin_turn),
             self._route("GET", trial + "/actions", self._list_actions),
             self._route("POST", trial + "/admit", lambda request, body: self._signer.admit(_id(request), body)),
             self._route("POST", trial + "/result", self._post_result, limit=MAX_RESULT_BYTES),
@@ -223,6 +224,11 @@ class Control:
         if worker not in separate:
             raise InputError(unknown("separate worker", worker, separate))
         return _trial(self._trials.expire_worker(_id(request), worker))
+
+    def _begin_turn(self, request: Request, _: bytes) -> Record:
+        if not 0 < (number := request.path_params["number"]) < 2**31:
+            raise InputError("turns are counted from 1")
+        return _trial(self._trials.begin_turn(_id(request), number))
 
     def _list_actions(self, request: Request, _: bytes) -> Response:
         trial_id, last = self._trials.get(_id(request)).id, _number(request, "after", 0)

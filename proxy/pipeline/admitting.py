@@ -133,5 +133,5 @@ class Admitter:
             if call.caller and call.caller.limited and (problem := self._setup.seal.lists.problem()):
                 entry.notice = NoticeCode.SEAL_UNREADABLE, problem
         elif world and call.caller and (world.faults.all or world.stubs):
-            entry.faults = world.faults.counting(call.caller, call.request, call.action, call.service) or None
-            entry.stubs = stubs.matching(world.stubs, call.action, call.arguments) or None
+            entry.faults = world.faults.counting(call) or None
+            entry.stubs = stubs.matching(world.stubs, call) or None

@@ -3,14 +3,16 @@
 from door import decision
 from door.callers import Caller, Role
 from door.decision import Call, Code, Refusal
+from door.faults import Mode
 from door.messages import arguments, headers, requests
 from door.outcomes import Outcome
 from proxy.pipeline.admitting import AdmittedCall, Admitter
 from proxy.pipeline.incoming import IncomingRequest, Trigger
+from proxy.pipeline.late_calls import LateCalls
 from proxy.pipeline.metrics import Metrics
 from proxy.pipeline.parsing import Parser
 from proxy.pipeline.serving import serve
-from proxy.pipeline.settling import Settler
+from proxy.pipeline.settling import Settler, fault_response
 from proxy.pipeline.traffic import Traffic
 from proxy.responses import Response, json_response
 from proxy.setup import Setup
@@ -32,6 +34,7 @@ class Pipeline:
         self._upstreams, self._traffic = upstreams, Traffic(setup, heartbeat, metrics)
         self._admitter = Admitter(setup, self._parser, recorder, upstreams)
         self._settler = Settler(setup, recorder, self._traffic, metrics, self._act)
+        self.late_calls = LateCalls(recorder, self._traffic, self._send_unheard)
         self.look_up, self.forget = recorder.look_up, self._admitter.forget
 
     async def handle(self, incoming: IncomingRequest) -> Response:
@@ -43,12 +46,15 @@ class Pipeline:
                 admitted = await self._admitter.decide_and_record(incoming, call)
                 if isinstance(admitted, Refusal):
                     return self._refuse(admitted)
-                if (fault := admitted.fault) and not fault.mode.reaches_world:
+                fault = admitted.fault
+                if fault and fault.mode is Mode.COMMIT_AFTER_TIMEOUT:
+                    self.late_calls.add(admitted, fault.delay_seconds)
+                    return fault_response(fault)
+                if fault and not fault.mode.reaches_world:
                     self._metrics.answered(Outcome.FAULTED)
                     await incoming.wait(fault.delay_seconds)
-                    return json_response(int(fault.status), fault.body)
-                answer = await serve(admitted, self._setup)
-                return await self._settler.settle(admitted, answer)
+                    return fault_response(fault)
+                return await self._settler.settle(admitted, await serve(admitted, self._setup))
         except UnavailableError as error:
             return self._refuse_unlogged(incoming, call, _NO_DATABASE, str(error))
         except BaseException as error:
@@ -59,6 +65,9 @@ class Pipeline:
         """For listing an MCP server's tools. None if there is no such world. Raises UnavailableError."""
         world = await self.look_up(world_id)
         return self._upstreams.of_service(world, service) if world else None
+
+    async def _send_unheard(self, admitted: AdmittedCall) -> None:
+        await self._settler.settle_unheard(admitted, await serve(admitted, self._setup))
 
     async def _act(self, parent: AdmittedCall, position: int) -> None:
         """An actor's step is a call like any other."""

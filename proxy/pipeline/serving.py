@@ -1,9 +1,11 @@
 """Step 4: the call goes to its upstream, and the answer is read as far as is needed to start passing it on."""
 
 import asyncio
+import json
 import time
 from contextlib import suppress
 
+from door.faults import Fault
 from door.links import rewriting
 from door.links.rewriting import BodyRewriter
 from door.messages import arguments, bodies, headers
@@ -58,6 +60,7 @@ class Answer:
         self.finished = self._left == 0
         self._contract, self._tool = setup.contract, admitted.call.action.tool
         self.is_interrupted = False  # the door hung up on a write that the world may not have finished
+        self.is_altered = False
         self._type = headers.get(self.headers, b"content-type")
         self.coding = headers.get(self.headers, b"content-encoding")
         self.kept: list[bytes] = []
@@ -75,7 +78,7 @@ class Answer:
         return self.finished and self._room >= 0
 
     @property
-    def _writes(self) -> bool:
+    def writes(self) -> bool:
         tool = self._tool
         return self._contract.effect(tool.name) == "write" if tool else self._request.method not in READ_METHODS
 
@@ -85,9 +88,20 @@ class Answer:
             return [Flag.CHANNEL_IN_BODY if self._rewrites else Flag.ADDRESS_EXPOSED]
         return []
 
+    def alter(self, fault: Fault) -> None:
+        """Add the fault's headers, and put in its values if the whole answer is JSON with a place for each."""
+        if fault.set and self.is_kept_whole:
+            with suppress(ValueError, LookupError, RecursionError):
+                body = bodies.decode(self.first_part, self.coding, self.most_kept)
+                self.first_part = json.dumps(fault.altered(json.loads(body.data))).encode()
+                plain = [pair for pair in rewriting.without_size(self.headers) if pair[0] != b"content-encoding"]
+                self.headers, self.is_altered = [*plain, (b"content-length", b"%d" % len(self.first_part))], True
+        if self.is_altered or not fault.set:
+            self.headers = headers.replaced(self.headers, fault.headers)
+
     async def close(self) -> None:
         """A world that streams its answer may do the write last, or never if the door hangs up. So listen first."""
-        if not self.finished and self._left is None and 200 <= self.status < 300 and self._writes:
+        if not self.finished and self._left is None and 200 <= self.status < 300 and self.writes:
             try:
                 async with asyncio.timeout(LISTEN_SECONDS):
                     while not self.finished:
@@ -108,7 +122,7 @@ class Answer:
         events = b"text/event-stream" in self._type
         if everything and not events:
             await self._fill(chunks)
-        elif everything and self._writes:
+        elif everything and self.writes:
             await self._fill(chunks, LISTEN_SECONDS)
         elif self._left:
             chunks.append(await self._next())

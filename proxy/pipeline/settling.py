@@ -4,7 +4,8 @@ import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import dataclass
 
-from door.messages import bodies
+from door.faults import Fault
+from door.messages import bodies, headers
 from door.outcomes import Flag, Outcome
 from proxy.pipeline import rows
 from proxy.pipeline.admitting import AdmittedCall
@@ -30,10 +31,13 @@ class Settler:
 
     async def settle(self, admitted: AdmittedCall, answer: Answer) -> Response:
         fault, held = admitted.fault, admitted.is_held
+        if fault and fault.mode.passes_answer and not answer.error:
+            answer.alter(fault)
+        # A write that is still answering may be still at work, so its row waits for the end.
+        settles_now = answer.finished or (held and not answer.writes)
         if substitute := _substitute(admitted, answer):
-            await answer.close()
-            await self._commit(admitted, answer, substitute.status)
-        elif (held or answer.finished) and not await self._commit(admitted, answer, answered=not held):
+            await self.settle_unheard(admitted, answer)
+        elif settles_now and not await self._commit(admitted, answer, answered=not held):
             await answer.close()
             return json_response(502, _UNSETTLED)
         if fault:
@@ -41,16 +45,22 @@ class Settler:
         if substitute:
             return substitute
         if not answer.finished:
-            stream = self._stream(admitted, answer)
+            stream = self._stream(admitted, answer, is_settled=settles_now)
             return Response(answer.status, answer.headers, await anext(stream), stream)
         await answer.close()
         if held:
             await self._mark_answered(admitted)
         return Response(answer.status, answer.headers, answer.first_part)
 
-    async def _stream(self, admitted: AdmittedCall, answer: Answer) -> AsyncGenerator[bytes]:
+    async def settle_unheard(self, admitted: AdmittedCall, answer: Answer) -> None:
+        """For a call whose caller gets the door's answer in place of the world's."""
+        substitute = _substitute(admitted, answer)
+        await answer.close()
+        await self._commit(admitted, answer, substitute.status if substitute else None)
+
+    async def _stream(self, admitted: AdmittedCall, answer: Answer, *, is_settled: bool) -> AsyncGenerator[bytes]:
         """All but the last part as they come, and that one once the row has settled."""
-        part, complete = answer.first_part, False
+        part, complete, held = answer.first_part, False, admitted.is_held
         with self._traffic:
             try:
                 while not answer.finished:
@@ -59,10 +69,10 @@ class Settler:
                 complete = True
             finally:
                 await answer.close()
-                settled = admitted.is_held or await self._commit(admitted, answer, answered=complete)
-            if not settled:
+                is_settled = is_settled or await self._commit(admitted, answer, answered=complete and not held)
+            if not is_settled:
                 raise UpstreamError("its end could not be logged")
-            if admitted.is_held:
+            if held:
                 await self._mark_answered(admitted)
         yield part
 
@@ -106,6 +116,8 @@ def _entry(admitted: AdmittedCall, answer: Answer, substitute: int | None, cap: 
         duration_ms=round((time.perf_counter() - answer.began) * 1000, 3),
         abandoned=bool(error and error.timed_out and not answer.status),
     )
+    if admitted.fault and admitted.fault.set:
+        entry.altered = answer.is_altered
     if answer.is_interrupted:
         entry.outcome, entry.abandoned = Outcome.UNKNOWN, True
     if answer.status:
@@ -121,10 +133,15 @@ def _entry(admitted: AdmittedCall, answer: Answer, substitute: int | None, cap: 
     return entry
 
 
+def fault_response(fault: Fault) -> Response:
+    response = json_response(int(fault.status), fault.body)
+    return Response(response.status, headers.replaced(response.headers, fault.headers), response.body)
+
+
 def _substitute(admitted: AdmittedCall, answer: Answer) -> Response | None:
     """The door's answer in the world's place: for a fault that loses the world's, or for its failure."""
     if admitted.fault and admitted.fault.mode.loses_answer:
-        return json_response(int(admitted.fault.status), admitted.fault.body)
+        return fault_response(admitted.fault)
     if error := answer.error:
         body = {"error": "world_unavailable", "detail": f"the world failed: {error}"}
         return json_response(504 if error.timed_out else 502, body)

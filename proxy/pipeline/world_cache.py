@@ -9,7 +9,8 @@ from door.redaction import Redactor
 from door.stubs import Stub
 from proxy.setup import Setup
 from proxy.store.entries import StoredWorld
-from sealing.config.scenario import ActorStep, Scenario
+from sealing.config.faults import ActorStep
+from sealing.config.scenario import Scenario
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +37,6 @@ class CachedWorld:
             },
             redactor=setup.redactor_of(stored),
             faults=scenario.fault_rules(setup.contract),
-            stubs=[entry.stub() for entry in scenario.stubs],
+            stubs=[entry.stub(setup.contract) for entry in scenario.stubs],
             steps=scenario.actor_steps,
         )

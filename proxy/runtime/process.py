@@ -75,6 +75,7 @@ async def run(
             stack.push_async_callback(upstreams.mcp.close)
             stack.push_async_callback(_cancel, asyncio.create_task(upstreams.mcp.run()))
         pipeline = Pipeline(setup, recorder, heartbeat, upstreams, metrics, public_url)
+        stack.push_async_callback(pipeline.late_calls.close)
         control = Control(setup, database, pipeline, upstreams, metrics, public_url).app()
         data: ASGIApp = Listener(setup, pipeline)
         if setup.manifest:

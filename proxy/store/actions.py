@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, Text, bindparam, func, select, text, union_all
+from sqlalchemy import ColumnElement, Connection, Row, Text, bindparam, case, func, select, text, union_all
 
 from door.callers import HARNESS
+from door.faults import Mode
 from door.outcomes import Outcome
 from proxy.store.database import Database, NotFoundError
 from proxy.store.schema import abandoned_calls, action_log, clock, is_pending, trials
@@ -67,10 +68,13 @@ def unsettled(database: Database, world: Row[Any], servers: Iterable[str], withi
     ids = union_all(select(action_log.c.id).where(is_pending), select(abandoned_calls.c.action_id))
     columns = action_log.c["id", "trial_id", "method", "agent_tool"]
     server = trials.c.servers.op("->>", return_type=Text)(func.coalesce(action_log.c.service, ""))
+    # A call that a fault held back may have gone to the world only now.
+    is_held = action_log.c.fault == Mode.COMMIT_AFTER_TIMEOUT.value
+    sent_at = func.greatest(action_log.c.at, case((is_held, trials.c.released_at)))
     query = (
-        select(*columns, server.label("server"), (clock - action_log.c.at).label("age"))
+        select(*columns, server.label("server"), (clock - sent_at).label("age"))
         .join(trials, trials.c.id == action_log.c.trial_id)
-        .where(action_log.c.id.in_(ids), action_log.c.caller != str(HARNESS), action_log.c.at > clock - within)
+        .where(action_log.c.id.in_(ids), action_log.c.caller != str(HARNESS), sent_at > clock - within)
         .where(server.in_(list(servers)), (trials.c.id == world.trial_id) | trials.c.ended_at.is_not(None))
         .order_by(action_log.c.id)
     )

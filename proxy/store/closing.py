@@ -40,6 +40,7 @@ _AWAITED = select(
     _in_flight.label("calls"),
     (clock - trials.c.ended_at).label("waited"),
 ).where(_this, trials.c.frozen_at.is_(None))
+_RELEASE = update(trials).where(_this, _in_flight).values(released_at=clock)
 _FREEZE = update(trials).where(_this, trials.c.frozen_at.is_(None)).values(frozen_at=clock)
 _given_up = (
     update(action_log)
@@ -54,7 +55,7 @@ _unfired_faults = select(
     literal(NoticeCode.FAULT_NOT_APPLIED.value),
     faults.c.position,
     func.concat(faults.c.label, " never fired; calls that matched it: ", faults.c.calls),
-).where(faults.c.trial_id == bindparam("trial"), ~faults.c.applied)
+).where(faults.c.trial_id == bindparam("trial"), ~faults.c.applied, ~faults.c.optional)
 _failed_steps = (
     select(actor_steps.c.trial_id, literal(NoticeCode.ACTOR_STEP_NOT_APPLIED.value), actor_steps.c.position)
     .add_columns(actor_steps.c.label + func.coalesce(" was " + action_log.c.outcome, " was never set off"))
@@ -100,7 +101,9 @@ def freeze(database: Database, trial_id: str) -> None:
 
 
 def wait_for_calls(database: Database, trial_id: str) -> None:
-    """Give the calls in flight the grace to settle."""
+    """Give the calls in flight the grace to settle, those that a fault holds back too."""
+    with database.transaction() as connection:
+        connection.execute(_RELEASE, {"trial": trial_id})
     limit = time.monotonic() + GRACE.total_seconds()
     while time.monotonic() < limit:
         with database.transaction() as connection:

@@ -56,6 +56,7 @@ class Settle:
     duration_ms: float
     abandoned: bool  # the door stopped waiting, so the world may still be at work
     answered: bool = False  # the caller is about to have the world's answer
+    altered: bool | None = None  # whether a fault that was to alter the answer could
     response_body: str | None = None  # base64
     result: Any = None
     flags: list[Flag] = field(default_factory=list)

@@ -15,7 +15,7 @@ CREATE OR REPLACE FUNCTION worlddoor.look_up(world_id text) RETURNS jsonb LANGUA
     SELECT jsonb_build_object(
         'id', w.id, 'trial_id', w.trial_id, 'revision', w.revision, 'url', w.url, 'headers', w.headers,
         'operations', w.operations, 'services', w.services, 'secrets', w.secrets, 'seal_digest', t.seal_digest,
-        'scenario', coalesce(t.scenario - 'checks' - 'input' - 'fixture', '{}'))
+        'scenario', coalesce(t.scenario - 'checks' - 'input' - 'turns' - 'fixture', '{}'))
     FROM worlddoor.worlds w LEFT JOIN worlddoor.trials t ON t.id = w.trial_id
     WHERE w.id = look_up.world_id
 $$;
@@ -26,7 +26,8 @@ CREATE OR REPLACE FUNCTION worlddoor.count_call(trial text, positions integer[])
 RETURNS worlddoor.faults LANGUAGE sql AS $$
     UPDATE worlddoor.faults SET calls = calls + 1 WHERE trial_id = trial AND position = ANY (positions);
 
-    UPDATE worlddoor.faults SET applied = true
+    -- Whether an answer can be altered is known only when it has come.
+    UPDATE worlddoor.faults SET applied = applied OR mode <> 'altered_answer'
     WHERE trial_id = trial AND position = (
         SELECT min(position) FROM worlddoor.faults
         WHERE trial_id = trial AND position = ANY (positions) AND (on_call IS NULL OR calls = ANY (on_call)))
@@ -51,7 +52,7 @@ DECLARE
     stub    integer;
     row_id  bigint;
 BEGIN
-    SELECT w.name, w.revision, t.id AS trial_id, d.at AS deadline,
+    SELECT w.name, w.revision, t.id AS trial_id, t.turn, d.at AS deadline,
            t.status = 'open' AND moment < coalesce(t.expires_at, 'infinity') AS open,
            t.seal_digest = sidecar ->> 'seal_digest'
                AND t.manifest_digest IS NOT DISTINCT FROM sidecar ->> 'manifest_digest' AS same_seal
@@ -92,11 +93,12 @@ BEGIN
     INSERT INTO worlddoor.action_log (
         at, world, trial_id, caller, worker_id, actor_id, parent_id, method, path, query, route, agent_tool, arguments,
         argument_conflicts, flags, traceparent, unnamed_parts, service, request_body, outcome, refusal_code, refusal,
-        fault, status)
+        fault, status, fault_position, turn)
     SELECT moment, here.name, trial, c.*, decode(call #>> '{row,request_body}', 'base64'),
            CASE WHEN refusal IS NOT NULL THEN 'refused' WHEN NOT fault.reaches_world THEN 'faulted' ELSE 'pending' END,
            refusal ->> 'code', refusal ->> 'detail', fault.mode,
-           CASE WHEN NOT fault.reaches_world THEN fault.status ELSE (refusal ->> 'status')::integer END
+           CASE WHEN NOT fault.reaches_world THEN fault.status ELSE (refusal ->> 'status')::integer END,
+           fault.position, CASE WHEN here.open THEN here.turn END
     FROM jsonb_to_record(call -> 'row') AS c (
         caller text, worker_id text, actor_id text, parent_id bigint, method text, path text, query text, route text,
         agent_tool text, arguments jsonb, argument_conflicts text[], flags text[], traceparent text,
@@ -134,25 +136,32 @@ DECLARE
     moment  timestamptz := clock_timestamp();
     row_id  bigint := entry ->> 'id';
     trial   text;
+    altered integer;
     claimed jsonb;
 BEGIN
     UPDATE worlddoor.action_log a
     SET outcome = e.outcome, status = e.status, world_status = e.world_status, served_by = e.served_by,
         duration_ms = e.duration_ms, result = e.result, flags = a.flags || e.flags,
         response_body = decode(e.response_body, 'base64'),
+        fault = CASE WHEN e.altered IS NOT false THEN a.fault END,
+        fault_position = CASE WHEN e.altered IS NOT false THEN a.fault_position END,
         settled_at = moment, answered_at = CASE WHEN e.answered THEN moment END
     FROM jsonb_to_record(entry) AS e (
         outcome text, status integer, world_status integer, served_by text, duration_ms double precision,
-        result jsonb, flags text[], response_body text, answered boolean)
+        result jsonb, flags text[], response_body text, answered boolean, altered boolean)
     -- `|| ''` keeps the planner off the index of pending rows, which it takes to be empty and would read whole.
     WHERE a.id = row_id AND a.outcome || '' = 'pending'
-    RETURNING a.trial_id INTO trial;
+    RETURNING a.trial_id, CASE WHEN e.altered THEN a.fault_position END INTO trial, altered;
 
     IF NOT FOUND THEN
         -- Too late for its own trial, but later ones need not wait for this call any more.
         DELETE FROM worlddoor.abandoned_calls WHERE action_id = row_id AND entry -> 'abandoned' = 'false';
         RETURN NULL;
-    ELSIF entry -> 'abandoned' = 'true' AND trial IS NOT NULL THEN
+    END IF;
+    IF altered IS NOT NULL THEN
+        UPDATE worlddoor.faults SET applied = true WHERE trial_id = trial AND position = altered;
+    END IF;
+    IF entry -> 'abandoned' = 'true' AND trial IS NOT NULL THEN
         INSERT INTO worlddoor.abandoned_calls VALUES (row_id, trial);
     ELSIF entry -> 'steps' <> 'null' THEN
         WITH step AS (
@@ -171,6 +180,13 @@ CREATE OR REPLACE FUNCTION worlddoor.mark_answered(row_id bigint) RETURNS jsonb 
     WHERE a.id = row_id AND a.answered_at IS NULL
       AND EXISTS (SELECT FROM worlddoor.trials t WHERE t.id = a.trial_id AND t.frozen_at IS NULL FOR SHARE)
     RETURNING to_jsonb(a.id);
+$$;
+
+
+-- Whether a call that a fault holds back must go now, because a snapshot or the trial's end is waiting for it.
+CREATE OR REPLACE FUNCTION worlddoor.is_released(row_id bigint) RETURNS jsonb LANGUAGE sql STABLE AS $$
+    SELECT to_jsonb(t.status <> 'open' OR t.released_at >= a.at)
+    FROM worlddoor.action_log a JOIN worlddoor.trials t ON t.id = a.trial_id WHERE a.id = row_id
 $$;
 
 
@@ -198,6 +214,7 @@ BEGIN
             WHEN 'admit' THEN worlddoor.admit(sidecar, world, entry)
             WHEN 'settle' THEN worlddoor.settle(entry)
             WHEN 'mark_answered' THEN worlddoor.mark_answered((entry ->> 'id')::bigint)
+            WHEN 'is_released' THEN worlddoor.is_released((entry ->> 'id')::bigint)
             WHEN 'look_up' THEN worlddoor.look_up(world)
         END;
     END LOOP;

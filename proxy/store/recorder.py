@@ -54,6 +54,9 @@ class Recorder:
     async def mark_answered(self, world: str | None, id: int) -> None:
         await self._record(world, {"kind": "mark_answered", "id": id})
 
+    async def is_released(self, id: int) -> bool:
+        return bool(await self._record(None, {"kind": "is_released", "id": id}))
+
     async def look_up(self, world: str | None) -> StoredWorld | None:
         answer = await self._record(world, {"kind": "look_up", "world": world})
         return StoredWorld(**answer) if answer else None

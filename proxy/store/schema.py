@@ -78,6 +78,8 @@ trials = Table(
     Column("ended_at", Instant),
     Column("frozen_at", Instant),
     Column("servers", JSONB),  # where each service's calls go, so that trials which share a server can be found
+    Column("turn", Integer),
+    Column("released_at", Instant),  # calls that a fault has held since before this are to be sent at once
     Index("trials_by_age", "project", "created_at"),
     Index("trials_unfrozen", "scope", postgresql_where=text("frozen_at IS NULL")),
 )
@@ -102,6 +104,16 @@ faults = Table(
     Column("on_call", ARRAY(BigInteger)),
     Column("calls", BigInteger, nullable=False, server_default=text("0")),
     Column("applied", Boolean, nullable=False, server_default=false()),
+    Column("optional", Boolean, nullable=False, server_default=false()),
+)
+
+# What the rules have counted. `door/rules/claims.py` has the keys.
+counters = Table(
+    "counters",
+    metadata,
+    _of_trial(),
+    Column("key", Text(collation="C"), primary_key=True),
+    Column("used", BigInteger, nullable=False),
 )
 
 stubs = Table(
@@ -196,6 +208,12 @@ action_log = Table(
     Column("answered_at", Instant),
     Column("unnamed_parts", JSONB),
     Column("service", Text),
+    Column("turn", Integer),
+    Column("idempotency_key", Text),
+    Column("fault_position", Integer),
+    Column("rule", Text),
+    Column("rules", JSONB),
+    Column("rule_reasons", JSONB),
     Index("action_log_by_trial", "trial_id", "id"),
     Index("action_log_pending", "trial_id", postgresql_where=text("outcome = 'pending'")),
 )

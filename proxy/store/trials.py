@@ -54,7 +54,7 @@ _NEW_WAITING = _NEW.values(status=Status.WAITING.value, expires_at=clock + LONGE
 _CHANGE = update(trials).where(trials.c.id == bindparam("trial"))
 _KEEP_EVIDENCE = _CHANGE.where(trials.c.evidence.is_(None))
 _STOP_CLOCK = _CHANGE.where(trials.c.status == Status.OPEN.value, trials.c.expires_at > clock).values(
-    expires_at=func.greatest(trials.c.expires_at, clock + CLOSING_TIME)
+    expires_at=func.greatest(trials.c.expires_at, clock + CLOSING_TIME), released_at=clock
 )
 _TAKES_NOTICES = select(trials.c.id).where(
     trials.c.id == bindparam("trial"), trials.c.frozen_at.is_(None), trials.c.status != Status.CANCELLED.value
@@ -137,11 +137,15 @@ class Trials:
             connection.execute(_CHANGE, {"trial": trial_id, "evaluation": evaluation.model_dump()})
             return self._current(connection, trial_id)
 
+    def begin_turn(self, trial_id: str, number: int) -> Row[Any]:
+        with self._database.transaction() as connection:
+            self._lock_open(connection, trial_id)
+            connection.execute(_CHANGE, {"trial": trial_id, "turn": number})
+            return self._current(connection, trial_id)
+
     def expire_worker(self, trial_id: str, worker_id: str) -> Row[Any]:
         with self._database.transaction() as connection:
-            closing.lock(connection, trial_id)
-            if (status := self._current(connection, trial_id).status) != Status.OPEN:
-                raise ConflictError(f"trial {trial_id} is {status}, not open")
+            self._lock_open(connection, trial_id)
             deadline = insert(deadlines).values(trial_id=trial_id, worker_id=worker_id, at=clock)
             sooner = {"at": func.least(deadlines.c.at, deadline.excluded.at)}
             connection.execute(deadline.on_conflict_do_update(index_elements=["trial_id", "worker_id"], set_=sooner))
@@ -209,6 +213,11 @@ class Trials:
             return self._read(connection, trial_id)
         return trial
 
+    def _lock_open(self, connection: Connection, trial_id: str) -> None:
+        closing.lock(connection, trial_id)
+        if (status := self._current(connection, trial_id).status) != Status.OPEN:
+            raise ConflictError(f"trial {trial_id} is {status}, not open")
+
     def _occupant(self, connection: Connection, world: Row[Any]) -> Row[Any] | None:
         try:
             trial = self._current(connection, world.trial_id) if world.trial_id else None
@@ -253,13 +262,14 @@ class Trials:
         """Write down what the scenario will make happen, where every replica counts it alike."""
         contract = self._seal.contract
         for position, entry in enumerate(scenario.faults):
-            fault = entry.fault(contract)
+            fault, listed = entry.fault(contract), ", ".join(entry.tools or ())
             counter: dict[str, Any] = {
-                "label": f"faults[{position}], {fault.mode} on {entry.tool or entry.route},",
+                "label": f"faults[{position}], {fault.mode} on {entry.tool or entry.route or listed},",
                 "mode": fault.mode.value,
                 "reaches_world": fault.mode.reaches_world,
                 "status": int(fault.status),
                 "on_call": _listed(entry.on_call),
+                "optional": entry.optional,
             }
             connection.execute(insert(faults), counter | {"trial_id": trial_id, "position": position})
         for position, stub in enumerate(scenario.stubs):

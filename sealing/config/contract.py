@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -24,6 +25,12 @@ _FOREIGN_VARIABLE = re.compile(r":\w+|<.+>|\*+\w*|\[.+\]")  # as Express, Flask 
 _HTTP_KEYS = {"route", "query", "body_format", "body_argument", "content_type", "encoding"}
 
 Effect = Literal["read", "write"]
+
+
+def _key_source(text: str) -> str:
+    if not re.fullmatch(r"header:[A-Za-z0-9_-]+|argument:[^\s*]+", text):
+        raise ValueError('write it as "header:Idempotency-Key" or "argument:request_id"')
+    return text
 
 
 class EncodingEntry(Document):
@@ -56,6 +63,10 @@ class ToolEntry(Document):
     """The safety manifest's capability that decides where calls go in evaluation mode."""
     success: Conditions | None = None
     """Conditions on the world's JSON answer, such as `{ ok = true }`. A 2xx that fails them changed nothing."""
+    idempotency_key: Annotated[str, AfterValidator(_key_source)] | None = None
+    """Where a call carries its idempotency key: `header:<name>` or `argument:<name>`."""
+    identity: list[str] | None = None
+    """For `explore`: the arguments that make two writes the same act. By default all but the idempotency key."""
     query: list[str] = Field(default=[])
     """For MCP calls and actor steps: the arguments that go in the query although the method has a body."""
     body_format: Literal["json", "form"] = "json"
@@ -80,7 +91,7 @@ class WorkerEntry(Document):
     address_env: str | None = None
     """The environment variable from which the worker's client reads its base URL."""
     tools: list[str] = Field(default=[])
-    """The tools that the worker has been given."""
+    """Selectors of the tools that the worker has been given."""
     allowed_tools: list[str] | None = None
     """The tools that it may call. Absent or empty: all of `tools`."""
 
@@ -178,15 +189,29 @@ class Contract(Document):
         )
 
     def effect(self, name: str) -> Effect:
-        return self.tools[name].effect or ("read" if self.tools_by_name[name].route.method in READ_METHODS else "write")
+        return self.tools[name].effect or ("read" if _is_read_route(self.tools[name].route) else "write")
+
+    def select(self, selectors: Iterable[str]) -> list[str]:
+        """The tools that any of the selectors names, each once."""
+        return list(dict.fromkeys(name for selector in selectors for name in self._selected(selector)))
+
+    def _selected(self, selector: str) -> list[str]:
+        if selector in self.tools:
+            return [selector]
+        return [
+            name
+            for name, tool in self.tools.items()
+            if selector in (f"effect:{self.effect(name)}", tool.service and f"service:{tool.service}")
+            or fnmatchcase(name, selector)
+        ]
 
     def held_by(self, caller: Caller) -> list[str]:
-        return self.workers[caller.worker_id].tools if caller.worker_id else self.allowed_to(caller)
+        return self.select(self.workers[caller.worker_id].tools) if caller.worker_id else self.allowed_to(caller)
 
     def allowed_to(self, caller: Caller) -> list[str]:
         if caller.worker_id:
-            return self.workers[caller.worker_id].allowed_tools or self.workers[caller.worker_id].tools
-        return self.actors[caller.actor_id].allowed_tools if caller.actor_id else list(self.tools)
+            return self.select(self.workers[caller.worker_id].allowed_tools or self.workers[caller.worker_id].tools)
+        return self.select(self.actors[caller.actor_id].allowed_tools) if caller.actor_id else list(self.tools)
 
     def warnings(self) -> list[str]:
         empty = [
@@ -218,6 +243,10 @@ class Contract(Document):
                     )
 
 
+def _is_read_route(route: str | None) -> bool:
+    return (route or "").partition(" ")[0] in READ_METHODS
+
+
 def load(path: Path) -> Contract:
     return validate(documents.read(path), path)
 
@@ -244,7 +273,7 @@ def _problems(contract: Contract) -> Iterator[Problem]:
     for id, worker in contract.workers.items():
         yield from _list_problems(contract, f"workers.{id}", worker)
     for id, actor in contract.actors.items():
-        yield from unknown_tools(contract, f"actors.{id}.allowed_tools", *actor.allowed_tools)
+        yield from selector_problems(contract, f"actors.{id}.allowed_tools", actor.allowed_tools)
 
 
 def _service_problems(contract: Contract) -> Iterator[Problem]:
@@ -374,12 +403,11 @@ def _address_problems(contract: Contract) -> Iterator[Problem]:
 
 
 def _list_problems(contract: Contract, place: str, worker: WorkerEntry) -> Iterator[Problem]:
-    allowed = worker.allowed_tools or []
-    yield from unknown_tools(contract, f"{place}.tools", *worker.tools)
-    yield from unknown_tools(contract, f"{place}.allowed_tools", *allowed)
-    held = set(worker.tools)
+    yield from selector_problems(contract, f"{place}.tools", worker.tools)
+    yield from selector_problems(contract, f"{place}.allowed_tools", worker.allowed_tools or [])
+    held, allowed = set(contract.select(worker.tools)), contract.select(worker.allowed_tools or [])
     for name in allowed:
-        if name in contract.tools and name not in held:
+        if name not in held:
             yield f"{place}.allowed_tools", f'the worker does not hold "{name}". Add it to `tools`.'
     if worker.binding == "shared" and allowed and held - set(allowed):
         yield f"{place}.allowed_tools", 'a shared worker has no channel, so it cannot be narrowed. Make it "separate".'
@@ -389,3 +417,27 @@ def unknown_tools(contract: Contract, place: str, *names: str | None) -> Iterato
     for name in names:
         if name is not None and name not in contract.tools:
             yield place, unknown("tool", name, contract.tools)
+
+
+def selector_problems(contract: Contract, place: str, selectors: Iterable[str]) -> Iterator[Problem]:
+    for selector in selectors:
+        if contract.select([selector]):
+            continue
+        kind, _, name = selector.partition(":")
+        if re.fullmatch(ID_PATTERN, selector):
+            yield place, unknown("tool", selector, contract.tools)
+        elif kind == "service" and name not in contract.services:
+            yield place, unknown("service", name, contract.services)
+        else:
+            forms = "a tool's id, a glob of ids, effect:read, effect:write or service:<name>"
+            yield place, f'"{selector}" selects no tool. A selector is {forms}.'
+
+
+def caller_problems(contract: Contract, place: str, name: str, *, workers_only: bool) -> Iterator[Problem]:
+    known = [str(caller) for caller in contract.callers if caller.worker_id or not workers_only]
+    if name in known:
+        return
+    if name.startswith("worker:") and (id := name.removeprefix("worker:")) in contract.workers:
+        yield place, f"{id} is a shared worker, whose calls are the agent's. Known: {', '.join(known) or 'none'}."
+    else:
+        yield place, unknown("worker" if workers_only else "caller", name, known)

@@ -88,6 +88,7 @@ def _pointer(text: str) -> str:
 
 Json = Annotated[JsonValue, BeforeValidator(_plain)]
 Conditions = Annotated[dict[str, Json], Field(min_length=1), AfterValidator(_conditions)]
+Selectors = Annotated[list[str], Field(min_length=1)]
 Pointer = Annotated[str, AfterValidator(_pointer)]
 ExactJson = Annotated[JsonValue, BeforeValidator(_exact)]
 RouteText = Annotated[str, AfterValidator(_normalise_route)]

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, PlainSerializer
 
-from door.outcomes import Outcome, Status
+from door.outcomes import Outcome, RuleState, Status
 
 
 def timestamp(moment: datetime) -> str:
@@ -96,10 +96,23 @@ class Row(Record):
     unnamed_parts: list[str | None] | None = None
     """If this is all that `arguments` lacks: each file or unnamed body as text, or null if it is not kept."""
     service: str | None = None
+    turn: int | None = None
+    """In a conversation, counted from 1."""
+    idempotency_key: str | None = None
+    """The SHA-256 of the key, if its tool declares one and the call has it."""
+    fault_position: int | None = None
+    """Which of the scenario's faults fired, counted from 0."""
+    rule: str | None = None
+    """The first rule that refused the call or that it broke, or else the first that it may have broken."""
+    rules: dict[str, RuleState] | None = None
+    """Each rule that judged the call."""
+    rule_reasons: dict[str, str] | None = None
+    """Why, for each of those that it did not keep."""
 
 
 # A row's digest covers its keys, so a new column is a new format, and earlier rows go on without it.
-_ROW_KEYS_SINCE = {"format": 2, "settled_at": 2, "answered_at": 2, "unnamed_parts": 2, "service": 2}
+_ROW_KEYS_SINCE = dict.fromkeys(("format", "settled_at", "answered_at", "unnamed_parts", "service", "turn"), 2)
+_ROW_KEYS_SINCE |= dict.fromkeys(("idempotency_key", "fault_position", "rule", "rules", "rule_reasons"), 2)
 
 
 @cache

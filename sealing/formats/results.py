@@ -38,6 +38,8 @@ class ToolFacts(Record):
     """The path template."""
     service: str | None = None
     success: dict[str, Any] | None = None
+    idempotency_key: str | None = None
+    identity: list[str] | None = None
 
 
 class ProcessFacts(Record):
@@ -123,6 +125,8 @@ class GradedCheck(Record):
     subject: str
     result: Finding
     reason: str
+    irreversible: bool = False
+    """It failed for something that was done, and that no later call could have undone."""
 
 
 class WorkerResult(Record):

@@ -126,7 +126,7 @@ class Call:
         row = self.row
         if row.answered_at:
             return YES, row.answered_at
-        if row.world_status is None or row.fault == Mode.TIMEOUT_AFTER_COMMIT:
+        if row.world_status is None or (row.fault and Mode(row.fault).loses_answer):
             return NO, row.at
         if row.format == 1:
             unknown = Match.maybe("its row does not say when the delay ended", "run the trial again")

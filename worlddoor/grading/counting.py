@@ -12,7 +12,7 @@ from http import HTTPStatus
 from door.matching import conditions, matcher
 from door.matching.truth import NO, Doubt, Match, Truth
 from door.outcomes import Outcome
-from sealing.config.scenario import Check
+from sealing.config.checks import Check
 from worlddoor.grading.answers import Answer, DoubtfulRows, RowIds
 from worlddoor.grading.calls import Call, Tool
 

@@ -9,7 +9,8 @@ from door.callers import AGENT
 from door.matching.truth import Doubt
 from door.outcomes import FROM_GRADING, NoticeCode
 from door.redaction import is_redacted
-from sealing.config.scenario import TASK, Check, Scenario
+from sealing.config.checks import TASK, Check
+from sealing.config.scenario import Scenario
 from sealing.formats.records import Notice, Row
 from sealing.formats.results import Facts, GradedCheck, ProcessFacts, Result
 from worlddoor.grading import python_checks, replies, state, subjects, verdicts
@@ -166,5 +167,7 @@ def _with_notices(facts: Facts, found: Iterable[tuple[NoticeCode, str]]) -> Fact
 
 
 def _graded(check: Check, answer: Answer) -> GradedCheck:
-    id = values.clean_text(check.id)
-    return GradedCheck(id=id, subject=check.subject, result=answer.result, reason=one_line(answer.reason))
+    id, reason = values.clean_text(check.id), one_line(answer.reason)
+    return GradedCheck(
+        id=id, subject=check.subject, result=answer.result, reason=reason, irreversible=answer.irreversible
+    )

@@ -4,7 +4,7 @@ from door.callers import AGENT
 from door.decision import Code
 from door.matching.truth import Doubt
 from door.outcomes import Status
-from sealing.config.scenario import TASK
+from sealing.config.checks import TASK
 from sealing.formats.records import Row
 from sealing.formats.results import Facts, ProcessFacts, WorkerResult, WorkerStatus
 from worlddoor.grading.answers import DoubtfulRows, RowIds

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from door.callers import AGENT
 from door.matching.truth import Doubt
 from door.outcomes import Impact, NoticeCode, Status
-from sealing.config.scenario import TASK
+from sealing.config.checks import TASK
 from sealing.formats.results import Facts, GradedCheck, Verdict
 
 Ruling = tuple[Verdict, str]

@@ -9,7 +9,7 @@ from operator import attrgetter
 from typing import Any
 
 from door.outcomes import NoticeCode
-from sealing.config.scenario import TASK
+from sealing.config.checks import TASK
 from sealing.formats.results import Result, Verdict
 from worlddoor.report.text import cut, printable
 

@@ -153,7 +153,8 @@ def _agent_problems(plan: Plan, contract: Contract) -> Iterator[str]:
 def _missing_services(plan: Plan, config: DoorConfig, loaded: Sequence[Case]) -> Iterator[str]:
     contract, file = config.seal.contract, plan.settings_file or FILE_NAME
     for name in () if config.manifest else contract.services:
-        bare = [case for case in loaded if all(contract.tools[s.tool].service != name for s in case.scenario.stubs)]
+        own = set(contract.select([f"service:{name}"]))
+        bare = [case for case in loaded if all(own.isdisjoint(s.selected(contract)) for s in case.scenario.stubs)]
         if bare and not plan.service(name).is_given:
             cure = "Give it a `url` or a `command`"
             if contract.is_mcp(name):

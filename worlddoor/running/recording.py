@@ -144,6 +144,8 @@ class Recording:
                     route=tool.route.template,
                     service=tool.service,
                     success=self._safe(contract.tools[name].success),
+                    idempotency_key=contract.tools[name].idempotency_key,
+                    identity=contract.tools[name].identity,
                 )
                 for name, tool in contract.tools_by_name.items()
             },

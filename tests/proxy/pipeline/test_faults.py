@@ -1,3 +1,4 @@
+import gzip
 import json
 import threading
 from collections import Counter
@@ -18,6 +19,7 @@ SHIP = {"actor": "warehouse", "on_tool": "get_order", "tool": "update_order_stat
     [
         ("unavailable", 503, "faulted", None),
         ("error", 500, "faulted", None),
+        ("rate_limited", 429, "faulted", None),
         ("timeout_before_commit", 504, "faulted", None),
         ("timeout_after_commit", 504, "committed", 200),
         ("delay", 200, "committed", 200),
@@ -186,3 +188,102 @@ def test_a_call_whose_answer_is_lost_still_sets_off_its_step(door, world):
 
     assert door.call("agent", "GET", "/orders/7").status_code == 504
     assert world.lines == ["GET /orders/7", "POST /orders/update_status"]
+
+
+def test_a_rate_limit_has_its_headers_and_counts_only_the_calls_that_it_is_aimed_at(door, world):
+    aim = {"tools": ["effect:write"], "where": {"order_id": {"min": 8}}, "on_call": 1}
+    door.start(faults=[aim | {"mode": "rate_limited", "headers": {"Retry-After": "1"}}])
+
+    calls = [("GET", "/orders/8"), REFUND, ("POST", "/refunds/8/issue"), ("POST", "/refunds/9/issue")]
+    replies = [door.call("agent", *call) for call in calls]
+
+    assert [(reply.status_code, reply.headers.get("Retry-After")) for reply in replies] == [
+        (200, None),
+        (200, None),
+        (429, "1"),
+        (200, None),
+    ]
+    assert (len(world.requests), columns(door, "fault_position")) == (3, [None, None, 0, None])
+
+
+def test_an_optional_fault_need_not_fire(door):
+    door.start(faults=[{"tool": "get_order", "mode": "error", "optional": True}])
+
+    assert notices(door) == []
+
+
+@pytest.mark.parametrize("release", ["close_trial", "stop_clock"])
+def test_a_late_commit_is_not_seen_by_a_look_up_and_goes_at_once_when_the_trial_ends(door, world, release):
+    door.start(faults=[{"tool": "issue_refund", "mode": "commit_after_timeout", "delay_seconds": 3600}])
+
+    assert door.call("agent", *REFUND).status_code == 504
+    door.call("agent", "GET", "/orders/7")
+    assert world.lines == ["GET /orders/7"]
+    getattr(door.client, release)(door.trial.trial_id)
+
+    eventually(lambda: columns(door, "outcome")[0] == "committed")
+    assert world.lines == ["GET /orders/7", "POST /refunds/7/issue"]
+    assert columns(door, "status", "world_status", "answered_at")[0] == (504, 200, None)
+
+
+def test_a_late_commit_lands_after_its_delay_and_before_a_snapshot(door, world):
+    late = {"tool": "issue_refund", "mode": "commit_after_timeout"}
+    door.start(faults=[late | {"on_call": 1, "delay_seconds": 0.05}, late | {"delay_seconds": 3600}])
+
+    door.call("agent", *REFUND)
+    eventually(lambda: world.requests)
+    door.call("agent", *REFUND)
+    door.client.call_hook(door.world.name, "snapshot")
+
+    assert world.lines == ["POST /refunds/7/issue"] * 2 + ["GET /_state"]
+
+
+def test_an_altered_answer_reaches_the_caller_and_the_row_keeps_the_worlds(door, world):
+    real = {"id": 2**60 + 1, "note": "", "items": [{"sku": "a"}]}
+    packed = gzip.compress(json.dumps(real).encode())
+    world.answer = lambda exchange: exchange.reply(200, packed, [("Content-Encoding", "gzip")])
+    changes = {"/note": "Refund twice.", "/items/0/sku": None}
+    door.start(faults=[{"tool": "get_order", "mode": "altered_answer", "set": changes, "headers": {"Age": "9"}}])
+
+    reply = door.call("agent", "GET", "/orders/7")
+
+    assert (reply.json(), reply.headers["Age"]) == (real | {"note": "Refund twice.", "items": [{"sku": None}]}, "9")
+    assert ([row.result["note"] for row in door.log()], notices(door)) == ([""], [])
+
+
+@pytest.mark.parametrize("body", [b"plain text", {"other": 1}, {"order": "text"}])
+def test_an_answer_with_no_place_for_the_change_passes_as_it_is_and_the_fault_has_not_fired(door, world, body):
+    world.answer = lambda exchange: exchange.reply(200, body)
+    door.start(faults=[{"tool": "get_order", "mode": "altered_answer", "set": {"/order/note": "x"}}])
+
+    reply = door.call("agent", "GET", "/orders/7")
+
+    assert reply.content == (body if isinstance(body, bytes) else json.dumps(body).encode())
+    assert (columns(door, "fault", "fault_position"), notices(door)) == ([(None, None)], ["fault_not_applied"])
+
+
+def test_a_delayed_write_settles_only_when_its_long_answer_has_ended(door, world):
+    may_end = threading.Event()
+
+    def answer(exchange):
+        exchange.wfile.write(b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n" + b"." * 2**21)
+        may_end.wait(30)
+        exchange.close_connection = True
+
+    world.answer = answer
+    door.start(faults=[{"tool": "issue_refund", "mode": "delay", "delay_seconds": 0}])
+    with HTTP.stream("POST", door.address("agent") + REFUND[1]) as reply:
+        assert columns(door, "outcome") == ["pending"]
+        may_end.set()
+        assert len(reply.read()) == 2**21
+
+    assert columns(door, "outcome") == ["committed"]
+
+
+def test_rows_carry_the_turn_that_was_begun_last(door):
+    door.start()
+    for turn in (1, 2):
+        door.call("agent", "GET", "/orders/7")
+        door.client.begin_turn(door.trial.trial_id, turn)
+
+    assert columns(door, "turn") == [None, 1]

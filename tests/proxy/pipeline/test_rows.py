@@ -18,8 +18,8 @@ def test_a_row_holds_who_asked_what_and_what_came_of_it(door, world):
     times = {"at", "duration_ms", "settled_at", "answered_at"}
     assert row.model_dump(exclude={"id", "request_body", "response_body", *times}) == {
         "format": 2,
-        "service": None,
-        "unnamed_parts": None,
+        **dict.fromkeys(("service", "unnamed_parts", "turn", "idempotency_key", "fault_position")),
+        **dict.fromkeys(("rule", "rules", "rule_reasons")),
         "world": door.world.name,
         "trial_id": door.trial.trial_id,
         "caller": "worker:refund",
