@@ -26,6 +26,7 @@ class Condition:
     test: Test  # of a value that is there
     wanted: tuple[Any, ...] = ()  # the values that meet it, if it lists them
     if_absent: Truth | None = None  # only `present` and `empty` have an answer of their own
+    is_pattern: bool = False
 
 
 def equal_to(arguments: Mapping[str, Any]) -> list[Condition]:
@@ -91,9 +92,9 @@ def _condition(name: str, operator: str, operand: Any) -> Condition:
         case "min" | "max", _ if equality.decimal(operand) is not None:
             return Condition(name, path, lambda value: _within(value, operator, operand))
         case "glob", str():
-            return Condition(name, path, _glob(operand))
+            return Condition(name, path, _glob(operand), is_pattern=True)
         case "matches", str():
-            return Condition(name, path, _pattern(operand))
+            return Condition(name, path, _pattern(operand), is_pattern=True)
         case "present", bool():
             # To some servers a null is given, and to others it is not.
             return Condition(
@@ -142,7 +143,9 @@ def _glob(glob: str) -> Test:
     def test(value: Any) -> Truth:
         if not isinstance(value, str) or "%" in value or paths.ambiguity("/" + value.removeprefix("/")):
             return Truth.MAYBE
-        return exactly(value) or min(in_any_case(value), Truth.MAYBE)
+        # Many a world takes `/docs/a` and `docs/a` for one path.
+        other = value[1:] if value.startswith("/") else f"/{value}"
+        return exactly(value) or Truth.of(False, maybe=any(map(in_any_case, (value, other))))
 
     return test
 

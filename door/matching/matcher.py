@@ -15,6 +15,7 @@ from door.matching.conditions import Condition
 from door.matching.misplaced import Search
 from door.matching.tree import ANY_ITEM, Node, Tree
 from door.matching.truth import CHECK_STATE, NO, YES, Doubt, Match, Truth
+from door.matching.unlisted import UnlistedSearch
 from door.redaction import MARK
 
 
@@ -24,7 +25,7 @@ def match(request: Tree, wanted: Sequence[Condition]) -> Match:
         return YES
     if not request.readable:
         return Match.maybe("the door could not read all of its arguments", CHECK_STATE, math.inf)
-    found, searches = YES, [Search(request, condition) for condition in wanted]
+    found, searches = YES, [(Search if each.wanted else UnlistedSearch)(request, each) for each in wanted]
     for search in searches:
         if not (found := found & _match_one(search)):
             return NO
@@ -68,14 +69,15 @@ def _match_one(search: Search) -> Match:
     if truth is Truth.MAYBE:
         sent = next((value for value in search.placed.values() if condition.test(value)), None)
         items = sent if isinstance(sent, list) and not search.wants_container else [sent]
-        return Match(truth, _doubt_about_value(name, sent), max(sum(bool(condition.test(item)) for item in items), 1))
+        most = max(sum(bool(condition.test(item)) for item in items), 1)
+        return Match(truth, _doubt_about_value(condition, sent), most)
     absent = all(value in (None, "") for value in search.placed.values())
     if found := search.stand_ins() or (search.occurrences() if absent else []):
         # Text that only holds the value may act on it any number of times.
         exact = [node for node in found if not isinstance(node.value, str) or condition.test(node.value) is Truth.YES]
         return Match(Truth.MAYBE, _doubt_about_place(condition, found[0]), len(found) if exact == found else math.inf)
     if absent and any(map(equality.is_default, condition.wanted)):
-        cure = f"leave it out of the check's `arguments`, or {CHECK_STATE}"
+        cure = f"leave it out of the check, or {CHECK_STATE}"
         return Match.maybe(f"it has no {name}, and the wanted value may be the default", cure)
     if absent and request.has_unread_file:
         return Match.maybe(f"it has no {name}, but a file that could hold it", CHECK_STATE, math.inf)
@@ -90,7 +92,8 @@ def _contradicts(node: Node, condition: Condition) -> bool:
     return alike and condition.test(node.value) is not Truth.YES
 
 
-def _doubt_about_value(name: str, sent: Any) -> Doubt:
+def _doubt_about_value(condition: Condition, sent: Any) -> Doubt:
+    name = condition.name
     if MARK in equality.text(sent):
         return Doubt(f"its {name} was redacted", "check an argument that is no credential or protected text")
     if isinstance(sent, dict):
@@ -98,13 +101,15 @@ def _doubt_about_value(name: str, sent: Any) -> Doubt:
         return Doubt(f"its {name} is another table", f"name each key that matters by its path, as {inner}")
     if isinstance(sent, list):
         return Doubt(f"its {name} is another list", f'list the items as the agent does, or ask for one as "{name}.*"')
-    cause = f'its {name} is "{equality.text(sent)[:60]}", which the world may read as the wanted value'
-    return Doubt(cause, f"spell the value in `arguments` as the agent does, or {CHECK_STATE}")
+    cause = f'its {name} is "{equality.text(sent)[:60]}", which the world may read'
+    if not condition.wanted:
+        return Doubt(f"{cause} in more than one way", f"have the agent send a plain value, or {CHECK_STATE}")
+    return Doubt(f"{cause} as the wanted value", f"spell the value in the check as the agent does, or {CHECK_STATE}")
 
 
 def _doubt_about_place(condition: Condition, node: Node) -> Doubt:
     where = tree.show(node.place)[:100] or "the body or path"
     if node.packed or condition.test(node.value) is not Truth.YES:
         return Doubt(f"the wanted {condition.name} may be inside {where}", CHECK_STATE)
-    cure = f'name "{where}" in the check\'s `arguments` if that is what you mean, or else use a `state` check'
+    cure = f'name "{where}" in the check if that is what you mean, or else use a `state` check'
     return Doubt(f"the wanted {condition.name} is at {where}", cure)

@@ -11,7 +11,7 @@ from door.matching.spelling import Text
 from door.matching.tree import ANY_ITEM, Node, Path, Place, Tree
 from door.redaction import MARK
 
-_CODE = re.compile(r"""[={<]|\w\(|\b(?:in|values)\s*\(|["']\s*:|(?:^|\s)/\w""", re.IGNORECASE)
+CODE = re.compile(r"""[={<]|\w\(|\b(?:in|values)\s*\(|["']\s*:|(?:^|\s)/\w""", re.IGNORECASE)
 # Long enough, with a digit in it, that another field is unlikely to have the same value by chance.
 _ID = re.compile(r"(?=.*\d)(?!-?\d+\.\d+$).{4,}")
 _LONGEST_KEY = 200
@@ -26,11 +26,10 @@ class Search:
 
     def __init__(self, request: Tree, condition: Condition) -> None:
         self.request, self.condition, self._name = request, condition, condition.path[-1]
-        self._needles = condition.wanted or (self._name,)
         self._numbered = any(step.isdecimal() for step in condition.path)
         self._stems = _stems(condition.path, self._numbered)
         self.placed = dict(tree.find(request.root, condition.path))
-        self.wants_container = any(isinstance(needle, dict | list) for needle in self._needles)
+        self.wants_container = any(isinstance(needle, dict | list) for needle in condition.wanted)
 
     @cached_property
     def similarly_named(self) -> list[Node]:
@@ -49,7 +48,7 @@ class Search:
     def stand_ins(self) -> list[Node]:
         """Values elsewhere that the world might use, even if the named argument is present and clearly different."""
         found = {id(node): node for node in self.similarly_named_matches}
-        for needle in self._needles:
+        for needle in self.condition.wanted:
             parts = self._parts(needle)
             for node in self._elsewhere(self.request.mentioning(parts[0])):
                 if self._is_in_code(node, needle) or (not self.wants_container and self._may_stand_in(node, needle)):
@@ -58,7 +57,7 @@ class Search:
 
     def occurrences(self) -> list[Node]:
         """The wanted value anywhere in the request. This matters only if the named argument is absent."""
-        for needle in self._needles:
+        for needle in self.condition.wanted:
             found = [self.request.mentioning(part) for part in self._parts(needle)]
             if all(found):
                 return found[0]
@@ -103,8 +102,8 @@ class Search:
         if not node.text or not isinstance(node.value, str):
             return False
         text, words = node.text, spelling.words(self._name)
-        if isinstance(needle, bool) or (is_id(needle) and _CODE.search(text.raw)):
-            return bool(_CODE.search(text.raw))
+        if isinstance(needle, bool) or (is_id(needle) and CODE.search(text.raw)):
+            return bool(CODE.search(text.raw))
         return any(all(map(part.mentions, self._parts(needle))) for part in _named_parts(text, words, not node.place))
 
 
