@@ -18,6 +18,9 @@ from sealing.config.faults import ActorStep, FaultEntry, StubEntry, fault_proble
 from sealing.errors import InputError
 
 YEAR_SECONDS = 365 * 24 * 3600
+USUAL_TURNS, MOST_TURNS = 20, 1000
+# A simulated user gets `input` in a variable, and Linux allows one 128 KiB.
+_OPENING_CHARACTERS = 30_000
 
 Seconds = Annotated[float, Field(ge=0, le=YEAR_SECONDS)]
 
@@ -27,7 +30,13 @@ class Scenario(Document):
 
     name: Annotated[str, Field(min_length=1, max_length=200)] = "unnamed"
     input: str = ""
-    """Goes to the agent's standard input."""
+    """Goes to the agent's standard input. With `user_command`, it is the user's first message."""
+    turns: Annotated[list[str], Field(min_length=1, max_length=MOST_TURNS)] = Field(default=[])
+    """In place of `input`: the user's messages in a conversation."""
+    user_command: Annotated[str, Field(pattern=r"\S")] | None = None
+    """A simulated user, who reads the agent's answers and writes the next message. Runs in the scenario's folder."""
+    max_turns: Annotated[int, Field(ge=1, le=MOST_TURNS)] | None = None
+    """The most messages that a simulated user may send, the first included. By default 20."""
     worker_budget_seconds: (
         Annotated[Annotated[Seconds, ONE] | Annotated[dict[str, Seconds], MANY], ONE_OR_MANY] | None
     ) = None
@@ -41,6 +50,14 @@ class Scenario(Document):
     stubs: Annotated[list[StubEntry], Field(max_length=1000)] = Field(default=[])
     actor_steps: Annotated[list[ActorStep], Field(max_length=1000)] = Field(default=[])
     checks: Annotated[list[Check], Field(max_length=1000)] = Field(default=[])
+
+    @property
+    def is_conversation(self) -> bool:
+        return bool(self.turns or self.user_command)
+
+    @property
+    def most_turns(self) -> int:
+        return (self.max_turns or USUAL_TURNS) if self.user_command else len(self.turns) or 1
 
     def document(self) -> dict[str, Any]:
         """What is stored and digested. Defaults are left out, so that a new key changes no digest."""
@@ -94,6 +111,7 @@ def validate(data: Any, contract: Contract, source: object = "scenario") -> Scen
 
 
 def _problems(scenario: Scenario, contract: Contract) -> Iterator[Problem]:
+    yield from _conversation_problems(scenario)
     budget = scenario.worker_budget_seconds
     if isinstance(budget, dict):
         for id in budget:
@@ -111,3 +129,16 @@ def _problems(scenario: Scenario, contract: Contract) -> Iterator[Problem]:
     for id, count in Counter(check.id for check in scenario.checks).items():
         if count > 1:
             yield "checks", f'{count} checks have the id "{id}"'
+
+
+def _conversation_problems(scenario: Scenario) -> Iterator[Problem]:
+    if scenario.turns and scenario.user_command:
+        yield "turns", "give a script in `turns` or a simulated user in `user_command`, not both"
+    elif scenario.turns and scenario.input:
+        yield "input", "`turns` takes its place. Make it the first of them."
+    if scenario.max_turns and not scenario.is_conversation:
+        yield "max_turns", "limits a conversation, so it needs a `user_command`"
+    elif scenario.max_turns and scenario.max_turns < len(scenario.turns):
+        yield "max_turns", f"is less than the {len(scenario.turns)} messages in `turns`"
+    if scenario.user_command and len(scenario.input) > _OPENING_CHARACTERS:
+        yield "input", f"a simulated user's first message has at most {_OPENING_CHARACTERS:,} characters"

@@ -127,3 +127,30 @@ def test_a_task_check_that_needs_a_late_workers_call_is_warned_of(contract, late
     scenario = validate({"worker_budget_seconds": {late: 1}, "checks": [CHECK]}, contract)
 
     assert len(scenario.warnings(contract)) == warnings
+
+
+@pytest.mark.parametrize(
+    ("scenario", "problem"),
+    [
+        ({"turns": ["a"], "user_command": "user"}, "turns: give a script in `turns` or a simulated user"),
+        ({"turns": ["a"], "input": "b"}, "input: `turns` takes its place"),
+        ({"turns": []}, "turns: "),
+        ({"turns": ["a", "b"], "max_turns": 1}, "max_turns: is less than the 2 messages"),
+        ({"input": "a", "max_turns": 3}, "needs a `user_command`"),
+        ({"user_command": "user", "max_turns": 0}, "max_turns: should be greater than or equal to 1"),
+        ({"user_command": " "}, "user_command: "),
+        ({"user_command": "user", "input": "a" * 30_001}, "at most 30,000 characters"),
+    ],
+)
+def test_a_conversation_has_one_user(contract, problems, scenario, problem):
+    [line] = problems(validate, scenario, contract)
+
+    assert problem in line
+
+
+@pytest.mark.parametrize(
+    ("scenario", "most"),
+    [({}, 1), ({"turns": ["a"] * 30}, 30), ({"user_command": "u"}, 20), ({"user_command": "u", "max_turns": 3}, 3)],
+)
+def test_only_a_simulated_user_has_a_default_limit_of_turns(contract, scenario, most):
+    assert validate(scenario, contract).most_turns == most
