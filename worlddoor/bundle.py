@@ -15,6 +15,7 @@ from sealing.errors import EvidenceError, InputError
 from sealing.formats import envelopes, results
 from sealing.formats.records import Row
 from sealing.formats.results import Result
+from worlddoor.files import replacing
 
 ACTIONS, EVIDENCE, RESULT, SCENARIO, CHECKS = "actions.jsonl", "evidence.json", "result.json", "scenario.json", "checks"
 MAX_BYTES = 128 * 1024 * 1024
@@ -66,17 +67,19 @@ class Bundle:
         return sources
 
     def write(self, name: str, value: Any) -> None:
-        (self.folder / name).write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+        with replacing(self.folder / name) as draft:
+            draft.write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 
     def write_rows(self, rows: Iterable[Mapping[str, Any]]) -> None:
         """Each line is canonical, so the file's SHA-256 is the evidence's `rows_digest`."""
-        with (self.folder / ACTIONS).open("wb") as file:
+        with replacing(self.folder / ACTIONS) as draft, draft.open("wb") as file:
             file.writelines(canonical(row) + b"\n" for row in rows)
 
     def pin(self, source: bytes) -> str:
         """Keep a file of Python checks, and return its digest."""
         (self.folder / CHECKS).mkdir(exist_ok=True)
-        (self.folder / CHECKS / f"{sha256(source)}.py").write_bytes(source)
+        with replacing(self.folder / CHECKS / f"{sha256(source)}.py") as draft:
+            draft.write_bytes(source)
         return sha256(source)
 
     def _open(self, name: str) -> BinaryIO:

@@ -29,6 +29,8 @@ class Scenario(Document):
     """One situation to put an agent in, and what to check of it."""
 
     name: Annotated[str, Field(min_length=1, max_length=200)] = "unnamed"
+    tags: list[Annotated[str, Field(min_length=1, max_length=200)]] = Field(default=[])
+    """For `--tag` to select by."""
     input: str = ""
     """Goes to the agent's standard input. With `user_command`, it is the user's first message."""
     turns: Annotated[list[str], Field(min_length=1, max_length=MOST_TURNS)] = Field(default=[])

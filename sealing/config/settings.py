@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from sealing.config import documents
-from sealing.config.documents import Document, Problem
+from sealing.config.documents import MANY, ONE, ONE_OR_MANY, Document, Problem
 from sealing.errors import InputError
 
 FILE_NAME = "worlddoor.toml"
@@ -31,6 +31,7 @@ def _a(kind: type, example: str) -> BeforeValidator:
 Word = Annotated[str, Field(pattern=r"^[^\x00]*$")]
 Text = Annotated[Word, Field(min_length=1)]
 ShellCommand = Annotated[Text, _a(str, 'one string for /bin/sh, such as "./seed.sh --small"')]
+Texts = Annotated[Annotated[Text, ONE] | Annotated[list[Text], MANY], ONE_OR_MANY]
 Port = Annotated[int, Field(ge=0, le=65535)]
 
 
@@ -80,6 +81,18 @@ class Settings(Document):
     """How many trials run at once."""
     repeat: Annotated[int, Field(ge=1)] | None = None
     """How many trials each scenario gets."""
+    retries: Annotated[int, Field(ge=0, le=100)] | None = None
+    """How many more attempts a trial gets if the harness fails."""
+    k: Texts | None = None
+    """Run only the scenarios with one of these in their names."""
+    tag: Texts | None = None
+    """Run only the scenarios with one of these tags."""
+    shard: Text | None = None
+    """`I/N`: run only the I-th of N equal parts of the scenarios."""
+    failed: bool | None = None
+    """Run only the scenarios that did not pass when they last ran into `out`."""
+    min_pass_rate: Annotated[float, Field(ge=0, le=1)] | None = None
+    """The share of each scenario's trials that must pass."""
     strict_workers: bool | None = None
     """Also fail if a worker crashes or fails a check."""
     out: Text | None = None

@@ -1,15 +1,15 @@
 """The `worlddoor` command. A subcommand's module is imported only when it is used, so that `--help` is instant."""
 
-import os
 import sys
-import traceback
+from contextlib import nullcontext
 from importlib import import_module
 
 import click
 
 from door import __version__
-from sealing.errors import EvidenceError, UnavailableError, WorlddoorError
-from worlddoor.cli.output import Exit, complain
+from worlddoor.cli import options, output
+from worlddoor.cli.output import Exit
+from worlddoor.running import interruption
 
 # Each subcommand's module in this package, and its line in `worlddoor --help`.
 _COMMANDS = {
@@ -28,6 +28,9 @@ _COMMANDS = {
     "trial": ("trials", "Start, end and list the trials of a running proxy."),
     "verify": ("bundles", "Check that saved trials have not been changed."),
 }
+_RUN_TRIALS = {"demo", "ready", "run"}
+_PRINT_DATA = {"db", "key", "log"}
+"""What these print is their whole work, so they must fail if it is lost."""
 
 
 class _LazyGroup(click.Group):
@@ -37,7 +40,11 @@ class _LazyGroup(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         name, _, rest = super().resolve_command(ctx, args)
-        return name, getattr(import_module(f"{__name__}.{_COMMANDS[name][0]}"), name) if name else None, rest
+        if not name:
+            return None, None, rest
+        command = getattr(import_module(f"{__name__}.{_COMMANDS[name][0]}"), name)
+        options.check_repeats(command, ctx, rest)
+        return name, command, rest
 
 
 @click.group(
@@ -54,24 +61,15 @@ def worlddoor() -> None:
 
 
 def main() -> None:
-    try:
-        status = worlddoor.main(prog_name="worlddoor", standalone_mode=False)
-    except click.ClickException as error:
-        error.show()
-        status = Exit.BAD_INPUT
-    except click.Abort:
-        status = Exit.NO_VERDICT
-    except WorlddoorError as error:
-        complain(str(error))
-        status = Exit.NO_VERDICT if isinstance(error, EvidenceError | UnavailableError) else Exit.BAD_INPUT
-    except OSError as error:
-        complain(f"{os.fsdecode(error.filename)}: {error.strerror}" if error.filename else str(error))
-        status = Exit.BAD_INPUT
-    except UnicodeEncodeError as error:
-        complain(f"an argument, a setting or the output cannot be written as {error.encoding}")
-        status = Exit.BAD_INPUT
-    except Exception:  # noqa: BLE001
-        # A bug in worlddoor. Python would exit with 1, which means that the agent failed.
-        traceback.print_exc()
-        status = Exit.NO_VERDICT
+    name, arguments = "".join(sys.argv[1:2]), sys.argv[2:]
+    output.never_fail("stderr")
+    if name not in _PRINT_DATA:
+        output.never_fail("stdout")
+    with interruption.deferred() if name in _RUN_TRIALS else nullcontext():
+        try:
+            status = worlddoor.main(prog_name="worlddoor", standalone_mode=False)
+        except Exception as error:  # noqa: BLE001 - each has its status
+            status, message = output.explain(error)
+            if name == "run":
+                import_module(f"{__name__}.running").report_refusal(arguments, status, message)
     sys.exit(int(status or Exit.FINE))

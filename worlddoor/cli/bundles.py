@@ -1,5 +1,6 @@
 """`grade`, `report`, `verify` and `key`: offline, with no database."""
 
+import shutil
 from pathlib import Path
 
 import click
@@ -7,15 +8,17 @@ import click
 from sealing.config import documents
 from sealing.config.manifest import ManifestSummary
 from sealing.config.seal import Seal
-from sealing.errors import EvidenceError, InputError
+from sealing.errors import EvidenceError, InputError, UnavailableError
 from sealing.formats.evidence import Verifier
+from sealing.formats.results import Verdict
 from worlddoor import verification
-from worlddoor.bundle import Bundle, find
+from worlddoor.bundle import RESULT, Bundle, find
 from worlddoor.cli import options
 from worlddoor.cli.options import PATH
 from worlddoor.cli.output import Exit, say, warn
-from worlddoor.report import page, terminal
-from worlddoor.report.summary import Summary
+from worlddoor.files import replacing
+from worlddoor.report import page, saved_runs, saving, terminal
+from worlddoor.report.summary import Gate, Summary
 
 _folders = click.argument("folders", metavar="BUNDLE...", type=PATH, nargs=-1, required=True)
 _key = click.option("--key", type=PATH, metavar="PUBLIC_KEY", help="Verify with this PEM file instead of your own key.")
@@ -49,15 +52,21 @@ def verify(folders: tuple[Path, ...], **trusted: Path | None) -> Exit:
 @_seal
 @_manifest
 @options.strict_workers
-def grade(folders: tuple[Path, ...], strict_workers: bool, **trusted: Path | None) -> int:
+@options.min_pass_rate
+def grade(folders: tuple[Path, ...], strict_workers: bool, min_pass_rate: float | None, **trusted: Path | None) -> int:
     """Verify trials and grade them again, which runs their Python checks. BUNDLE is a trial's or a run's folder."""
-    bundles, trust, summary = _find_bundles(folders), _trust(**trusted), Summary(strict_workers=strict_workers)
+    bundles, trust, summary = _find_bundles(folders), _trust(**trusted), Summary(Gate(strict_workers, min_pass_rate))
+    retried = {folder / name for folder in folders for name in saved_runs.retried(folder)}
     for bundle in bundles:
         result = verification.regrade(bundle, trust)
-        summary.add(bundle.folder.name, result)
         terminal.console().print(terminal.trial(bundle.folder.name, result))
         if difference := verification.difference(bundle, result):
             say(f"  {difference}")
+        # `summary.json` is not signed, so it can excuse only what is signed as a failure of the harness.
+        if bundle.folder in retried and result.trial_id and result.verdict is Verdict.INFRASTRUCTURE_FAILURE:
+            say("  It was tried again, so it does not count.")
+        else:
+            summary.add(bundle, result)
     terminal.console().print(terminal.summary(summary))
     return summary.exit_status
 
@@ -65,17 +74,28 @@ def grade(folders: tuple[Path, ...], strict_workers: bool, **trusted: Path | Non
 @click.command()
 @_folders
 @click.option("-o", "--output", type=PATH, metavar="FILE", help="Where to write.  [default: BUNDLE/report.html]")
+@click.option("--out", type=PATH, metavar="DIR", help="Merge the trials into a new run's folder, with all its reports.")
 @_key
-def report(folders: tuple[Path, ...], output: Path | None, key: Path | None) -> None:
-    """Write one HTML page of trials, and warn of any that do not verify. BUNDLE is a trial's or a run's folder."""
-    bundles, path = _find_bundles(folders), output or folders[0] / "report.html"
-    for bundle in bundles:
+def report(folders: tuple[Path, ...], output: Path | None, out: Path | None, key: Path | None) -> None:
+    """Report on trials as one run, and warn of any that do not verify. BUNDLE is a trial's, run's or shard's folder."""
+    summary = saved_runs.read(folders)
+    for bundle in summary.bundles.values():
         try:
             verification.verify(bundle, _trust(key))
         except EvidenceError as error:
             warn(f"{bundle.folder} is not verified, so the page shows only what it claims: {error}")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    page.write(bundles, path)
+    shown = {bundle.folder.resolve() for bundle in summary.bundles.values()}
+    for folder in folders:
+        if left_out := {file.parent.resolve() for file in folder.glob(f"*/{RESULT}")} - shown:
+            warn(f"{folder}: trials of earlier runs are left out: {len(left_out):,}. To see all, give {folder}/*/")
+    if out:
+        _merge(summary, out)
+    path = output or (out or folders[0]) / saving.PAGE
+    if output or not out:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as draft:
+            page.write(summary, draft)
+    terminal.console().print(terminal.summary(summary))
     say(f"Wrote {path}.")
 
 
@@ -83,6 +103,17 @@ def report(folders: tuple[Path, ...], output: Path | None, key: Path | None) -> 
 def key() -> None:
     """Print the public key that verifies the evidence that you sign. Others give it to `verify --key`."""
     click.echo(verification.home_key(create=True), nl=False)
+
+
+def _merge(summary: Summary, out: Path) -> None:
+    out.mkdir(parents=True, exist_ok=True)
+    if any(out.iterdir()):
+        raise InputError(f"--out: {out} is not empty. Give a new folder.")
+    for name, bundle in summary.bundles.items():
+        if bundle.folder.is_dir():
+            shutil.copytree(bundle.folder, out / name, symlinks=True)
+    if problem := saving.save(summary, out):
+        raise UnavailableError(problem.message)
 
 
 def _find_bundles(folders: tuple[Path, ...]) -> list[Bundle]:

@@ -45,12 +45,14 @@ def demo(out: Path) -> int:
         _heading("1. The door decides each call, and logs it in PostgreSQL")
         _show_example_calls(own_door, ledger)
         _heading("2. A refund's answer is lost. A careless agent pays twice, and must fail")
-        [(bundle, result)] = careless.play(Path(scratch), own_door)
-        terminal.console().print(terminal.trial(bundle.folder.name, result))
+        caught = False
+        for played in careless.play(Path(scratch), own_door):
+            terminal.console().print(terminal.trial(played.bundle.folder.name, played.result))
+            caught = played.result.verdict is Verdict.FAILED
         _heading("3. The careful agent, in every scenario")
         status = careful.report(out, at=own_door, brief=True).exit_status
     say(f"Check its evidence: worlddoor verify {shlex.quote(str(out))}")
-    return status or (Exit.FINE if result.verdict is Verdict.FAILED else Exit.NO_VERDICT)
+    return status or (Exit.FINE if caught else Exit.NO_VERDICT)
 
 
 def _show_example_calls(own_door: door.Door, ledger: list[str]) -> None:

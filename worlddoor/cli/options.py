@@ -1,9 +1,14 @@
 """Arguments that several commands take."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import click
+
+from sealing.errors import InputError
+from worlddoor.cli.output import warn
 
 PATH = click.Path(path_type=Path)
 PORT = click.IntRange(0, 65535)
@@ -26,6 +31,27 @@ def pairs(separator: str, form: str) -> Callable[[click.Context, click.Parameter
     return read
 
 
+def check_repeats(command: click.Command, context: click.Context, args: Sequence[str]) -> None:
+    """click keeps the last of an option that is given twice, and says nothing of the other."""
+    given: list[click.Parameter] = []
+    with suppress(click.UsageError):  # which the command itself will report
+        _, rest, given = command.make_parser(context).parse_args(list(args))
+        if isinstance(command, click.Group) and rest and (inner := command.get_command(context, rest[0])):
+            check_repeats(inner, context, rest[1:])
+    for option in dict.fromkeys(given):
+        if isinstance(option, click.Option) and not (option.multiple or option.is_flag) and given.count(option) > 1:
+            # A script's default is often overridden like this. Two worlds or two seals are a mistake.
+            if option.name not in ("out", "output") and option.type.name not in ("integer range", "float range"):
+                raise InputError(f"{option.opts[-1]}: it is given twice, and takes only one value")
+            warn(f"{option.opts[-1]} is given twice, so the last one counts")
+
+
+def _share(_: click.Context, __: click.Parameter, value: float | None) -> float | None:
+    if value is not None and math.isnan(value):
+        raise click.BadParameter("write it as a number from 0 to 1, such as 0.9")
+    return value
+
+
 world_headers = click.option(
     "--world-header",
     metavar="'NAME: VALUE'",
@@ -36,6 +62,13 @@ world_headers = click.option(
 evaluation = click.option("--evaluation", type=PATH, metavar="MANIFEST", help="Use evaluation mode with this manifest.")
 strict_workers = click.option(
     "--strict-workers/--no-strict-workers", default=False, help="Also fail if a worker crashes or fails a check."
+)
+min_pass_rate = click.option(
+    "--min-pass-rate",
+    type=click.FloatRange(0, 1),
+    callback=_share,
+    metavar="R",
+    help="Pass if this share of each scenario's trials do, such as 0.9. A forbidden call fails at any rate.",
 )
 config = click.option(
     "--config", type=PATH, metavar="FILE", help="Defaults for these options.  [default: worlddoor.toml]"

@@ -3,19 +3,24 @@
 import os
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import click
 
+from sealing.errors import InputError
 from worlddoor.cli import options, settings
 from worlddoor.cli.options import PATH
 from worlddoor.cli.output import Exit, say, warn
-from worlddoor.cli.session import Session
+from worlddoor.cli.session import Session, report_error
 from worlddoor.client import URL_VARIABLE
-from worlddoor.report import terminal
+from worlddoor.report import saved_runs, terminal
+from worlddoor.report.summary import Gate
+from worlddoor.running import interruption
 from worlddoor.running.plan import Plan
 from worlddoor.running.readiness import Readiness, unhindered
+from worlddoor.running.selection import Selection, Shard
 from worlddoor.running.suite import DEFAULT_OUT
 
 
@@ -32,6 +37,9 @@ class _WithAgent(click.Command):
         return [*super().collect_usage_pieces(ctx), "[-- COMMAND...]"]
 
 
+_out = click.option(
+    "--out", type=PATH, default=DEFAULT_OUT, show_default=True, metavar="DIR", help="Where to save results."
+)
 _SHARED = [
     click.argument("scenarios", metavar="[SCENARIO]...", type=PATH, nargs=-1),
     options.config,
@@ -55,16 +63,29 @@ _SHARED = [
     options.evaluation,
     click.option("--jobs", type=click.IntRange(1, 256), default=1, metavar="N", help="Run N trials at once."),
     click.option("--repeat", type=click.IntRange(min=1), default=1, metavar="N", help="Run each scenario N times."),
+    click.option(
+        "--retries",
+        type=click.IntRange(0, 100),
+        default=0,
+        metavar="N",
+        help="Retry harness failures N times.",
+    ),
+    click.option("-k", metavar="TEXT", multiple=True, help="Run only the scenarios with TEXT in their names."),
+    click.option("--tag", metavar="TAG", multiple=True, help="Run only the scenarios with this tag."),
+    click.option("--shard", metavar="I/N", help="Run only the I-th of N equal parts of the scenarios."),
+    click.option("--failed/--no-failed", default=False, help="Run only the scenarios that did not pass last time."),
 ]
 
 
-def _shared(function: Callable[..., int]) -> click.Command:
+def with_run_arguments(function: Callable[..., int]) -> click.Command:
+    """Makes a command whose flags `open_session` takes."""
     for decorator in reversed(_SHARED):
         function = decorator(function)
     return click.command(cls=_WithAgent)(function)
 
 
-def _session(flags: dict[str, Any]) -> tuple[Session, dict[str, Any]]:
+def open_session(flags: dict[str, Any]) -> tuple[Session, dict[str, Any]]:
+    """Also returns the flags, joined with `worlddoor.toml`."""
     with settings.chosen(flags) as chosen:
         values = chosen.values
         plan = Plan(
@@ -75,38 +96,70 @@ def _session(flags: dict[str, Any]) -> tuple[Session, dict[str, Any]]:
             wait_for_workers=values["wait"],
             isolate=values["isolate"],
             jobs=values["jobs"],
+            retries=values["retries"],
             agent_folder=chosen.folder_of("agent"),
             worker_folder=chosen.folder_of("worker"),
             agent_variables=chosen.agent_variables.read,
             settings_file=chosen.file,
         )
-        return Session(values["scenarios"], values["seal"], values["evaluation"], plan, values["repeat"]), values
+        files = values["scenarios"], values["seal"], values["evaluation"]
+        return Session(*files, plan, values["repeat"], _selection(values)), values
 
 
-@_shared
+def _selection(values: dict[str, Any]) -> Selection:
+    texts, tags = ([given] if isinstance(given, str) else given for given in (values["k"], values["tag"]))
+    shard, failed = None if values["shard"] is None else Shard.parse(values["shard"]), None
+    if values["failed"]:
+        if not (last := saved_runs.index(out := values["out"] or DEFAULT_OUT)):
+            raise InputError(f"--failed: {out} holds no earlier run. Give --out the folder of one.")
+        failed = last.failures()
+    return Selection(texts, tags, shard, failed)
+
+
+def report_refusal(arguments: list[str], status: Exit, message: str) -> None:
+    """`run` did not start. Its arguments may be what is wrong, so only those that name its folder are read."""
+
+    @click.command(add_help_option=False, context_settings={"ignore_unknown_options": True, "allow_extra_args": True})
+    @options.config
+    @_out
+    def folder(**flags: Any) -> None:
+        out = flags["out"]
+        with suppress(InputError):
+            out = settings.Chosen(flags).values["out"]
+        report_error(out, status, message)
+
+    with suppress(click.UsageError, OSError):
+        folder.main(arguments, standalone_mode=False)
+
+
+@with_run_arguments
 @options.strict_workers
-@click.option("--out", type=PATH, default=DEFAULT_OUT, show_default=True, metavar="DIR", help="Where to save results.")
+@options.min_pass_rate
+@_out
 def run(**flags: Any) -> int:
     """Run scenarios against the agent that COMMAND starts, and grade each trial. SCENARIO is a file or a folder."""
-    session, values = _session(flags)
-    return session.report(values["out"], strict_workers=values["strict_workers"]).exit_status
+    session, values = open_session(flags)
+    return session.report(values["out"], Gate(values["strict_workers"], values["min_pass_rate"])).exit_status
 
 
-@_shared
+@with_run_arguments
 @click.option("--out", type=PATH, metavar="DIR", help="Save the results here. By default they are discarded.")
 def ready(**flags: Any) -> int:
     """Check that the agent's calls go through the door. This is `run` without deadlines, faults or checks."""
     # Use a private sidecar: only there must a call that has no channel token have come from this agent.
     os.environ.pop(URL_VARIABLE, None)
-    session, values = _session(flags)
+    session, values = open_session(flags)
     if session.config is None:
         say("Not ready: the seal cannot be read.")
         return Exit.NO_VERDICT
     session.cases = list(map(unhindered, session.cases))
     readiness = Readiness(session.config.seal.contract)
     with tempfile.TemporaryDirectory(prefix="worlddoor-") as scratch:
-        for bundle, result in session.play(values["out"] or Path(scratch)):
-            readiness.add(result, bundle.rows())
+        for played in session.play(values["out"] or Path(scratch)):
+            readiness.add(played.result, played.bundle.rows())
+    if interruption.cancelled.is_set():
+        say("Not ready: it was interrupted.")
+        return Exit.NO_VERDICT
     rows = [(w.worker, w.state, w.variable, w.use, ", ".join(w.blocked)) for w in readiness.workers()]
     if rows:
         terminal.print_table(("worker", "limits", "address", "channel", "refused"), rows)

@@ -1,53 +1,102 @@
-"""JUnit XML, for CI systems: a suite for each scenario, and a case for each trial."""
+"""JUnit XML, for CI systems: a suite for each scenario, with a case for each trial, or one for a gated pass rate.
 
-from collections import Counter
+A case's name depends only on its scenario and its number, so that CI can follow it from run to run.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import count, islice
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
 from door.outcomes import NoticeCode
 from sealing.formats.results import Verdict
-from worlddoor.report.summary import Entry, Summary
+from worlddoor.exit_status import Exit
+from worlddoor.report.rates import percent
+from worlddoor.report.summary import Entry, Problem, ScenarioTrials, Summary
 from worlddoor.report.text import printable
 
-_TAGS = {0: "system-out", 1: "failure", 3: "error"}
-"""Where a trial's details go, by its exit status."""
+MAX_NOT_BEGUN = 1000
+"""The most cases for one scenario's trials that never began."""
+
+_TAGS = {Exit.FINE: "system-out", Exit.FAILED: "failure", Exit.NO_VERDICT: "error"}
+
+
+@dataclass(frozen=True, slots=True)
+class _Case:
+    name: str
+    status: Exit
+    kind: str
+    message: str
+    details: str = ""
+    seconds: float = 0
 
 
 def write(summary: Summary, path: Path) -> None:
     """All text goes through `printable`, which also escapes every character that XML forbids."""
-    root = Element("testsuites", _totals(summary, summary.entries), name="worlddoor")
-    for tally in summary.tallies():
-        scenario = printable(tally.scenario)
-        suite = SubElement(root, "testsuite", _totals(summary, tally.entries), name=scenario)
-        suite.extend(_case(scenario, entry, summary.status(entry)) for entry in tally.entries)
-    if summary.problem:
-        suite = SubElement(root, "testsuite", name="worlddoor", tests="1", failures="0", errors="1", time="0.000")
-        case = SubElement(suite, "testcase", classname="worlddoor", name="the agent uses the door", time="0.000")
-        SubElement(case, "error", type=NoticeCode.CHECK_SAW_NO_CALLS.value, message=summary.problem)
-        for total in ("tests", "errors"):
-            root.set(total, str(int(root.attrib[total]) + 1))
+    cases_of = _trials if summary.gate.min_pass_rate is None else _rate
+    suites = [(printable(tally.scenario), list(cases_of(tally))) for tally in summary.tallies()]
+    if problems := summary.problems:
+        suites.append(("worlddoor", list(map(_problem, problems))))
+    root = Element("testsuites", _totals([case for _, cases in suites for case in cases]), name="worlddoor")
+    for name, cases in suites:
+        SubElement(root, "testsuite", _totals(cases), name=name).extend(_element(name, case) for case in cases)
     indent(root)
     ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
 
 
-def _totals(summary: Summary, entries: list[Entry]) -> dict[str, str]:
-    tags = Counter(_TAGS[summary.status(entry)] for entry in entries)
+def _trials(tally: ScenarioTrials) -> Iterator[_Case]:
+    for entry in tally.entries:
+        name, details = f"{tally.scenario}-{entry.number:03}", "\n".join(_details(entry))
+        yield _Case(name, entry.status, *_cause(entry), details, entry.seconds)
+    begun = {entry.number for entry in tally.entries}
+    for number in islice((n for n in count(1) if n not in begun), min(tally.unplayed, MAX_NOT_BEGUN)):
+        yield _Case(f"{tally.scenario}-{number:03}", Exit.NO_VERDICT, "not_begun", "the trial was not begun")
+
+
+def _rate(tally: ScenarioTrials) -> Iterable[_Case]:
+    lines = [printable(reason := tally.reason or "")]
+    if interval := tally.rate.interval():
+        lines.append(f"95% interval of the pass rate: {' to '.join(map(percent, interval))}")
+    if tally.unplayed:
+        lines.append(f"not begun: {tally.unplayed:,}")
+    for entry in tally.entries:
+        if entry.status or entry.earlier:
+            lines += ["", printable(": ".join(_cause(entry))), *_details(entry)]
+    kind, seconds = "failed" if tally.status is Exit.FAILED else "no_verdict", sum(e.seconds for e in tally.entries)
+    return [_Case(tally.scenario, tally.status, kind, reason, "\n".join(lines), seconds)]
+
+
+def _problem(problem: Problem) -> _Case:
+    name = "the agent uses the door" if problem.kind == NoticeCode.CHECK_SAW_NO_CALLS else "the run is complete"
+    return _Case(name, Exit.NO_VERDICT, str(problem.kind), problem.message)
+
+
+def _cause(entry: Entry) -> tuple[str, str]:
+    if entry.status and entry.verdict is Verdict.PASSED:
+        return "worker_failed", "the task passed, but a worker crashed or failed a check"
+    return entry.verdict.value, entry.reason
+
+
+def _details(entry: Entry) -> Iterator[str]:
+    yield from filter(None, [entry.details])
+    yield from (printable(f"earlier attempt: {attempt.bundle}: {attempt.reason}") for attempt in entry.earlier)
+    if entry.status:
+        yield f"bundle: {printable(entry.bundle)}"
+
+
+def _totals(cases: list[_Case]) -> dict[str, str]:
     return {
-        "tests": str(len(entries)),
-        "failures": str(tags["failure"]),
-        "errors": str(tags["error"]),
-        "time": f"{sum(entry.seconds for entry in entries):.3f}",
+        "tests": str(len(cases)),
+        "failures": str(sum(case.status is Exit.FAILED for case in cases)),
+        "errors": str(sum(case.status is Exit.NO_VERDICT for case in cases)),
+        "time": f"{sum(case.seconds for case in cases):.3f}",
     }
 
 
-def _case(scenario: str, entry: Entry, status: int) -> Element:
-    case = Element("testcase", classname=scenario, name=printable(entry.bundle), time=f"{entry.seconds:.3f}")
-    if status or entry.details:
-        SubElement(case, _TAGS[status], _cause(entry) if status else {}).text = entry.details
-    return case
-
-
-def _cause(entry: Entry) -> dict[str, str]:
-    if entry.verdict is Verdict.PASSED:
-        return {"type": "worker_failed", "message": "the task passed, but a worker crashed or failed a check"}
-    return {"type": entry.verdict.value, "message": printable(entry.reason)}
+def _element(suite: str, case: _Case) -> Element:
+    element = Element("testcase", classname=suite, name=printable(case.name), time=f"{case.seconds:.3f}")
+    if case.status or case.details:
+        cause = {"type": case.kind, "message": printable(case.message)} if case.status else {}
+        SubElement(element, _TAGS[case.status], cause).text = case.details
+    return element

@@ -8,7 +8,7 @@ import base64
 import hashlib
 import html
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import resources
 from pathlib import Path
@@ -16,7 +16,6 @@ from string import Template
 from typing import Any, TextIO
 
 from door import __version__
-from worlddoor.bundle import Bundle
 from worlddoor.report import excerpt
 from worlddoor.report.summary import Summary
 from worlddoor.report.text import printable
@@ -24,21 +23,18 @@ from worlddoor.report.text import printable
 _SCRIPTS = ("elements.js", "timeline.js", "calls.js", "trial.js", "run.js")
 
 
-def write(bundles: Sequence[Bundle], path: Path) -> None:
+def write(summary: Summary, path: Path) -> None:
     style, script = _asset("page.css"), "\n".join(map(_asset, _SCRIPTS))
     opening, closing = (
         Template(part).substitute(style=style, script=script, style_hash=_hash(style), script_hash=_hash(script))
         for part in _asset("page.html").split("$data\n")
     )
-    summary = Summary()
     with path.open("w", encoding="utf-8", newline="\n") as file:
         file.write(opening)
-        for bundle in bundles:
-            name = bundle.folder.absolute().name
+        for name, bundle in sorted(summary.bundles.items()):
             with _block(file, f"trial/{_printable(name)}") as add:
-                result, trial = excerpt.read(bundle, add)
+                _, trial = excerpt.read(bundle, add)
                 add(trial)
-            summary.add(name, result)
         with _block(file, "run") as add:
             add(summary.document() | {"ks": summary.shown_ks(), "version": __version__})
         file.write(closing)

@@ -13,7 +13,9 @@ from rich.text import Text
 from door.callers import AGENT
 from sealing.config.contract import AGENT_ENV
 from sealing.formats.results import Result, Verdict
+from worlddoor.exit_status import Exit
 from worlddoor.report import changes
+from worlddoor.report.rates import Rate, percent
 from worlddoor.report.summary import GRADED, UNGRADED, ScenarioTrials, Summary
 from worlddoor.report.text import cut, printable, tail
 
@@ -31,6 +33,7 @@ _STYLES = {
     "crashed": "red",
     "no_calls": "dim",
 }
+_STATUS_STYLES = {Exit.FINE: "green", Exit.FAILED: "red"}
 
 
 @dataclass(frozen=True)
@@ -82,31 +85,39 @@ def trial(name: str, result: Result) -> RenderableType:
 
 
 def summary(summary: Summary) -> RenderableType:
-    ks = summary.shown_ks()
-    numbers = (
-        Column(name, justify="right", no_wrap=True) for name in (*GRADED, "pass rate", *(f"pass^{k}" for k in ks))
-    )
+    """A row for each scenario, what needs saying of the run, and last its verdict."""
+    ks, tallies = summary.shown_ks(), summary.tallies()
+    headings = [*GRADED, "pass rate", *(["95% interval"] if ks else []), *(f"pass^{k}" for k in ks)]
+    numbers = (Column(name, justify="right", no_wrap=True) for name in headings)
     table = Table(
         Column("scenario", overflow="fold"), *numbers, box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0)
     )
-    for tally in summary.tallies():
+    for tally in tallies:
         counts = (Text(str(tally.counts[v]), _style(v) if tally.counts[v] else "dim") for v in GRADED)
-        table.add_row(_scenario(tally), *counts, *(_percent(tally.pass_hat(k)) for k in (1, *ks)))
-    notes = [Text(summary.problem, "yellow")] if summary.problem else []
-    if summary.exit_status == 1 and not summary.any_call:
-        notes.append(Text(f"No call came through the door. Do the agent's tools use {AGENT_ENV}?", "yellow"))
+        first, *others = (_percent(tally.rate.pass_hat(k)) for k in (1, *ks))
+        table.add_row(_scenario(tally), *counts, first, *([_interval(tally.rate)] if ks else []), *others)
+    gated = (_line("failed", f"{t.scenario}: {t.reason}") for t in tallies if t.reason and t.status is Exit.FAILED)
+    notes = (Text(printable(note, keep="\n"), "yellow") for note in _notes(summary))
+    headline = Text(summary.headline, f"bold {_STATUS_STYLES.get(summary.exit_status, 'yellow')}")
+    return _Trimmed(Group(table, Text(), *gated, *notes, headline))
+
+
+def _notes(summary: Summary) -> Iterator[str]:
+    if summary.problem:
+        yield summary.problem
+    if summary.exit_status is Exit.FAILED and not summary.any_call:
+        yield f"No call came through the door. Do the agent's tools use {AGENT_ENV}?"
     if failures := sum(entry.worker_failed for entry in summary.entries):
-        effect = "fail the run" if summary.strict_workers else "count only with --strict-workers"
-        notes.append(
-            Text(f"Trials in which a worker crashed or failed a check: {failures:,}. These {effect}.", "yellow")
-        )
-    return _Trimmed(Group(table, *notes))
+        effect = "count as failed" if summary.gate.strict_workers else "count only with --strict-workers"
+        yield f"Trials in which a worker crashed or failed a check: {failures:,}. These {effect}."
+    if retried := sum(len(entry.earlier) for entry in summary.entries):
+        yield f"Attempts that the harness failed, and that were tried again: {retried:,}. These do not count."
 
 
 def _scenario(tally: ScenarioTrials) -> Text:
     """Ungraded trials go under the name: a column for each verdict would not fit in 80 characters."""
-    ungraded = (Text(f"  {tally.counts[v]} {v}", _style(v)) for v in UNGRADED if tally.counts[v])
-    return Text("\n").join([_text(tally.scenario), *ungraded])
+    counts = {**{verdict.value: tally.counts[verdict] for verdict in UNGRADED}, "not begun": tally.unplayed}
+    return Text("\n").join([_text(tally.scenario), *(Text(f"  {n} {w}", _style(w)) for w, n in counts.items() if n)])
 
 
 def _workers(result: Result) -> Iterator[Text]:
@@ -136,10 +147,11 @@ def _first_lines(lines: list[Text]) -> list[Text]:
 
 
 def _percent(share: float | None) -> Text:
-    if share is None:
-        return Text("-", "dim")
-    # One failure in a thousand trials must not round to 100%.
-    return Text(">99%" if 0.99 < share < 1 else f"{share:.0%}")
+    return Text("-", "dim") if share is None else Text(percent(share))
+
+
+def _interval(rate: Rate) -> Text:
+    return Text(" to ".join(map(percent, ends))) if (ends := rate.interval()) else Text("-", "dim")
 
 
 def _line(word: str, text: str) -> Text:

@@ -1,12 +1,14 @@
 """Scenarios, each with its files of Python checks, all read and checked before anything runs."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from door import values
 from door.redaction import Redactor
-from sealing.config import home
+from sealing.config import documents, home
 from sealing.config import scenario as scenarios
 from sealing.config.contract import Contract
 from sealing.config.scenario import Scenario
@@ -22,13 +24,42 @@ class Case:
     place: str  # for errors
 
 
-def load(source: Path | Mapping[str, Any], contract: Contract) -> Case:
+@dataclass(frozen=True, slots=True)
+class Line:
+    """One scenario of a `.jsonl` file."""
+
+    file: Path
+    number: int
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.number}"
+
+    def read(self) -> dict[str, Any]:
+        try:
+            data = json.loads(self.text, object_pairs_hook=values.unique_keys)
+        except json.JSONDecodeError as error:
+            cause = f"{error.msg} at column {error.colno}. A .jsonl file has one whole scenario on each line."
+            raise InputError(f"{self}: is not valid JSON: {cause}") from error
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{self}: is not valid JSON: {error}") from error
+        if not isinstance(data, dict):
+            raise InputError(f"{self}: should be a table of keys and values")
+        return {"name": f"{self.file.stem}-{self.number}", **data}
+
+
+Source = Path | Line | Mapping[str, Any]
+
+
+def load(source: Source, contract: Contract) -> Case:
     """A scenario's file, or its keys. Files of checks are relative to the scenario, or else to the working folder."""
     if isinstance(source, Path):
         data, folder, own = scenarios.read(source), source.parent, [source]
+    elif isinstance(source, Line):
+        data, folder, own = source.read(), source.file.parent, [source.file]
     else:
         data, folder, own = dict(source), Path(), []
-    place = source if isinstance(source, Path) else "scenario"
+    place = source if own else "scenario"
     # Read back from its document, so that it is graded here exactly as it will be from the bundle.
     scenario = Scenario.model_validate(scenarios.validate(data, contract, place).document())
     names = dict.fromkeys(check.python.rpartition(":")[0] for check in scenario.checks if check.python)
@@ -62,12 +93,25 @@ def files(paths: Iterable[Path], others: Iterable[Path]) -> list[Path]:
             named = sorted(file for file in path.glob("[!.]*") if file.suffix.lower() in (".toml", ".json"))
             named = [file for file in named if file.resolve() not in skipped and file.name != FILE_NAME]
         if not named:
-            raise InputError(f"{path}: holds no .toml or .json scenario")
+            raise InputError(f"{path}: holds no .toml or .json scenario. A .jsonl file must be named itself.")
         found |= {file.resolve(): file for file in named}
     return list(found.values())
 
 
-def load_all(sources: Iterable[Path | Mapping[str, Any]], contract: Contract) -> tuple[list[Case], list[str]]:
+def sources(files: Iterable[Path]) -> Iterator[Source]:
+    """Each file, or each line of it if it is `.jsonl`."""
+    for file in files:
+        if file.suffix.lower() != ".jsonl":
+            yield file
+            continue
+        # Not `splitlines`, which also splits at characters that a JSON string may hold.
+        numbered = enumerate(documents.read_text(file).split("\n"), 1)
+        if not (lines := [Line(file, number, text) for number, text in numbered if text.strip()]):
+            raise InputError(f"{file}: holds no scenario")
+        yield from lines
+
+
+def load_all(sources: Iterable[Source], contract: Contract) -> tuple[list[Case], list[str]]:
     """Those that can be read, and the problems of the others."""
     cases: dict[str, Case] = {}
     problems: list[str] = []

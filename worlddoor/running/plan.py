@@ -34,6 +34,8 @@ class Plan:
     wait_for_workers: bool = True
     isolate: bool = False
     jobs: int = 1
+    retries: int = 0
+    """How many more attempts a trial gets if the harness fails."""
     agent_folder: Path | None = None
     """Where the agent runs, if not in the working folder."""
     worker_folder: Path | None = None

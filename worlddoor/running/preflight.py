@@ -4,7 +4,6 @@ import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from jsonpointer import JsonPointer
 
@@ -24,7 +23,7 @@ from worlddoor.running.services import FOLDER_VARIABLE, Service, bind_mcp_file, 
 NO_PRODUCTION = "evaluation mode has no production route; the manifest names the sandboxes"
 
 
-def check(plan: Plan, config: DoorConfig, scenarios: Iterable[Path | Mapping[str, Any]]) -> tuple[Plan, list[Case]]:
+def check(plan: Plan, config: DoorConfig, scenarios: Iterable[cases.Source]) -> tuple[Plan, list[Case]]:
     """Returns the plan with its MCP file read, and the scenarios. Raises one InputError with every problem."""
     time_limit.seconds()
     contract = config.seal.contract

@@ -16,7 +16,7 @@ from sealing.errors import EvidenceError, WorlddoorError
 from sealing.formats.evidence import Expectation
 from sealing.formats.records import Notice, Trial
 from sealing.formats.results import Facts, ProcessFacts, Result, ToolFacts
-from worlddoor.bundle import EVIDENCE, RESULT, SCENARIO, Bundle
+from worlddoor.bundle import ACTIONS, EVIDENCE, RESULT, SCENARIO, Bundle
 from worlddoor.grading import grade
 from worlddoor.running.agents import AGENT, AgentFacts
 from worlddoor.running.cases import Case
@@ -38,13 +38,14 @@ def new_bundle(out: Path, name: str, first: int = 1) -> Bundle:
     return Bundle(folder)
 
 
-def unplayed(out: Path, name: str, code: NoticeCode, detail: str) -> tuple[Bundle, Result]:
-    """The bundle of a trial that never reached a door, and so has no evidence."""
-    bundle = new_bundle(out, name)
+def ungraded(bundle: Bundle, name: str, code: NoticeCode, detail: str) -> Result:
+    """The result of a trial that the harness could not play or record, and that so has no evidence."""
     result = grade(Facts(scenario=name, notices=[Notice(code=code, detail=detail)]), Scenario(), (), {})
-    bundle.write_rows(())
-    bundle.write(RESULT, result.model_dump(mode="json"))
-    return bundle, result
+    # On a full disk even this cannot be saved, and the run's summary is all that tells of the trial.
+    with suppress(OSError):
+        (bundle.folder / ACTIONS).touch()
+        bundle.write(RESULT, result.model_dump(mode="json"))
+    return result
 
 
 class Recording:
@@ -117,6 +118,11 @@ class Recording:
             result = self._graded(trial)
         bundle.write(RESULT, result.model_dump(mode="json"))
         return result
+
+    def abandon(self, error: Exception) -> Result:
+        """In place of `finish`, if that raised."""
+        name, detail = self._safe([self.case.scenario.name, f"the trial could not be recorded: {error}"])
+        return ungraded(self._bundle, name, NoticeCode.HARNESS_FAILED, detail)
 
     def _keep(self, agent: AgentFacts, servers: Mapping[str, ProcessFacts], world_unreachable: bool) -> None:
         processes = {

@@ -1,21 +1,19 @@
 """Runs many trials at one door, some at a time, and stops them all in good order on Ctrl-C."""
 
-import os
-import signal
-import sys
-import threading
-from collections.abc import Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, as_completed, wait
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from door.outcomes import NoticeCode
 from sealing.config import home, seal
 from sealing.config.settings import FILE_NAME
-from sealing.formats.results import Result
+from sealing.formats.results import Result, Verdict
 from worlddoor.bundle import Bundle
 from worlddoor.client import URL_VARIABLE
-from worlddoor.running import isolation, processes
+from worlddoor.running import interruption, isolation, processes
 from worlddoor.running.agents import CommandAgent
 from worlddoor.running.cases import Case
 from worlddoor.running.door import Door
@@ -26,50 +24,105 @@ from worlddoor.running.trial_run import TrialRun
 from worlddoor.running.worlds import launchers
 
 DEFAULT_OUT = Path("worlddoor-out")
-STOP_SECONDS = 30
-"""How long an interrupted run has to close its trials."""
 
 BARE_ADDRESS = (
     f"the sidecar at {URL_VARIABLE} was started with --world, so a call that drops its channel reaches that world"
     " as the agent, unseen by these trials. Unset the variable, or serve without --world."
 )
 
-Played = tuple[Bundle, Result]
+
+@dataclass(frozen=True, slots=True)
+class Played:
+    case: Case
+    number: int
+    """Which of the case's repeats it is, from 1."""
+    bundle: Bundle
+    result: Result
+    earlier: Sequence[tuple[Bundle, Result]] = ()
+    """The attempts before this one, which the harness failed."""
 
 
-def run(door: Door, plan: Plan, cases: Sequence[Case], out: Path, repeat: int = 1) -> Iterator[Played]:
-    """Yield each trial as it ends. After Ctrl-C or SIGTERM, those under way are cancelled and no more are begun."""
+class Runner:
+    """Plays cases at one door. `opened` makes one."""
+
+    def __init__(self, run: RunContext, out: Path, pool: ThreadPoolExecutor, obstacle: IsolationError | None) -> None:
+        self._run, self._out, self._pool, self._obstacle = run, out, pool, obstacle
+        self.cancelled = run.cancelled
+        self.error: BaseException | None = None
+        """The first that no trial could take as a notice, such as a full disk. It cancels the run."""
+
+    def play(self, case: Case, number: int = 1) -> Played:
+        """One trial, which is tried again only if the harness failed."""
+        earlier: list[tuple[Bundle, Result]] = []
+        while True:
+            bundle = new_bundle(self._out, case.scenario.name, number)
+            result = self._attempt(case, bundle)
+            may_retry = len(earlier) < self._run.plan.retries and not self.cancelled.is_set()
+            if result.verdict is not Verdict.INFRASTRUCTURE_FAILURE or not may_retry:
+                return Played(case, number, bundle, result, earlier)
+            earlier.append((bundle, result))
+
+    def play_all(self, trials: Iterable[tuple[Case, int]]) -> Iterator[Played]:
+        """Yield each trial as it ends. The next is taken only when a job is free, and none once it is cancelled."""
+        waiting, under_way = iter(trials), set[Future[Played]]()
+        while True:
+            free = 0 if self.cancelled.is_set() else self._run.plan.jobs - len(under_way)
+            under_way |= {self._pool.submit(self.play, *trial) for trial in islice(waiting, free)}
+            if not under_way:
+                return
+            done, under_way = wait(under_way, return_when=FIRST_COMPLETED)
+            for future in done:
+                if error := future.exception():
+                    self._stop(error)
+                else:
+                    yield future.result()
+
+    def _attempt(self, case: Case, bundle: Bundle) -> Result:
+        recording = Recording(self._run, case, bundle)
+        try:
+            return _play(self._run, recording, self._obstacle)
+        except Exception as error:  # noqa: BLE001 - `opened` raises it again
+            self._stop(error)
+            return recording.abandon(error)
+
+    def _stop(self, error: BaseException) -> None:
+        self.error = self.error or error
+        self.cancelled.set()
+
+
+@contextmanager
+def opened(door: Door, plan: Plan, cases: Sequence[Case], out: Path) -> Iterator[Runner]:
+    """`cases` are those whose files no sandbox may show. Leaving the block waits for the trials under way."""
     out.mkdir(parents=True, exist_ok=True)
-    with scratch_folder() as scratch, _interruptible() as cancelled, ThreadPoolExecutor(plan.jobs) as pool:
+    with (
+        interruption.before_giving_up(processes.kill_all),
+        scratch_folder() as scratch,
+        ThreadPoolExecutor(plan.jobs) as pool,
+    ):
         sandbox = obstacle = None
         try:
             sandbox = _sandbox(door, plan, cases, [out, DEFAULT_OUT, scratch]) if plan.isolate else None
         except IsolationError as error:
             obstacle = error
-        context = RunContext(door, plan, sandbox, scratch, cancelled)
-        under_way: set[Future[Played]] = set()
+        runner = Runner(RunContext(door, plan, sandbox, scratch, interruption.cancelled), out, pool, obstacle)
         try:
-            for case, number in ((case, number) for case in cases for number in range(1, repeat + 1)):
-                under_way.add(pool.submit(_play, context, case, new_bundle(out, case.scenario.name, number), obstacle))
-                if len(under_way) == plan.jobs:
-                    done, under_way = wait(under_way, return_when=FIRST_COMPLETED)
-                    yield from (future.result() for future in done)
-                if cancelled.is_set():
-                    break
-            yield from (future.result() for future in as_completed(under_way))
-        finally:
-            cancelled.set()
+            yield runner
+        except BaseException:
+            runner.cancelled.set()
+            raise
+    if runner.error:
+        raise runner.error
 
 
-def _play(run: RunContext, case: Case, bundle: Bundle, obstacle: IsolationError | None) -> Played:
-    recording = Recording(run, case, bundle)
+def _play(run: RunContext, recording: Recording, obstacle: IsolationError | None) -> Result:
+    case = recording.case
     with ExitStack() as cleanup:
         trial = TrialRun(run, recording, launchers(run, cleanup), CommandAgent(run, case.scenario, cleanup))
         if obstacle:
             recording.note(NoticeCode.ISOLATION_UNAVAILABLE, obstacle)
         else:
             trial.begin()
-        return bundle, trial.finish()
+        return trial.finish()
 
 
 def _sandbox(door: Door, plan: Plan, cases: Sequence[Case], folders: list[Path]) -> Sandbox:
@@ -82,33 +135,3 @@ def _sandbox(door: Door, plan: Plan, cases: Sequence[Case], folders: list[Path])
     files += [file for file in (Path(FILE_NAME), *plan.private_files) if file.is_file()]
     hidden = [home.path(), *folders, *door.database_folders, *(trace for f in files for trace in isolation.traces(f))]
     return Sandbox(hidden, [*plan.agent, *plan.workers.values()], filter(None, [plan.agent_folder, plan.worker_folder]))
-
-
-@contextmanager
-def _interruptible() -> Iterator[threading.Event]:
-    cancelled = threading.Event()
-    signals = [signal.SIGINT, signal.SIGTERM]
-    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as it is under nohup
-        signals.append(signal.SIGHUP)
-    last_resort = threading.Timer(STOP_SECONDS, _give_up)
-
-    def cancel(*_: object) -> None:
-        cancelled.set()
-        with suppress(RuntimeError):  # on a second signal
-            last_resort.start()
-
-    earlier = {number: signal.signal(number, cancel) for number in signals}
-    try:
-        yield cancelled
-    finally:
-        last_resort.cancel()
-        for number, handler in earlier.items():
-            signal.signal(number, handler)
-
-
-def _give_up() -> None:
-    """A thread that waits for a frozen database cannot be ended, and Python would wait for it."""
-    processes.kill_all()
-    with suppress(OSError):
-        os.write(sys.stderr.fileno(), b"error: interrupted, and the trials could not be closed in time\n")
-    os._exit(3)

@@ -1,6 +1,10 @@
+from pathlib import Path
+
 import pytest
 
 from sealing.formats.results import Result
+from worlddoor.bundle import Bundle
+from worlddoor.report.summary import Gate, Summary
 
 
 @pytest.fixture(scope="session")
@@ -20,6 +24,19 @@ def graded():
             "state_changes": [],
         }
         return Result.model_validate({"verdict": verdict} | plain | fields)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def summarised():
+    """Makes the model of a run of these results, whose bundles are never read."""
+
+    def make(*results, **gate):
+        summary = Summary(Gate(**gate))
+        for number, result in enumerate(results):
+            summary.add(Bundle(Path(f"trial-{number}")), result)
+        return summary
 
     return make
 

@@ -3,15 +3,12 @@ from xml.etree import ElementTree
 import pytest
 
 from worlddoor.report import junit
-from worlddoor.report.summary import Summary
 
 
 @pytest.fixture
-def written(tmp_path):
-    def write(*results, **options):
-        summary = Summary(**options)
-        for number, result in enumerate(results):
-            summary.add(f"trial-{number}", result)
+def written(tmp_path, summarised):
+    def write(*results, **gate):
+        summary = summarised(*results, **gate)
         junit.write(summary, tmp_path / "junit.xml")
         return ElementTree.parse(tmp_path / "junit.xml").getroot()
 
@@ -40,7 +37,7 @@ def test_a_workers_failure_is_always_told_but_fails_the_case_only_when_strict(
 ):
     root = written(graded(checks=[failed_worker_check]), strict_workers=strict)
 
-    assert root.findtext(f".//{tag}") == "failed: never_writes (worker:lookup): call 8 wrote"
+    assert root.findtext(f".//{tag}").splitlines()[0] == "failed: never_writes (worker:lookup): call 8 wrote"
 
 
 def test_the_xml_is_valid_whatever_the_agent_printed(written, graded):
@@ -50,4 +47,4 @@ def test_the_xml_is_valid_whatever_the_agent_printed(written, graded):
 
     spelled = r'\x00\x1b[2J\ud800\uffff]]></failure>&"é'
     assert root.find(".//failure").get("message") == root[0].get("name") == spelled
-    assert root.findtext(".//failure") == f"notice: odd: {spelled}"
+    assert root.findtext(".//failure") == f"notice: odd: {spelled}\nbundle: trial-0"

@@ -13,7 +13,7 @@ from selenium.webdriver.support.wait import WebDriverWait
 
 from sealing.formats.records import row_keys, timestamp
 from worlddoor.bundle import ACTIONS, RESULT, Bundle
-from worlddoor.report import page
+from worlddoor.report import page, saved_runs
 
 FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
@@ -94,7 +94,7 @@ def show(browser, tmp_path):
     """Opens the page of some bundles. Any error in the browser's console fails the test."""
 
     def open(*bundles, fragment=""):
-        page.write(bundles, tmp_path / "report.html")
+        page.write(saved_runs.read([bundle.folder for bundle in bundles]), tmp_path / "report.html")
         browser.get(f"{(tmp_path / 'report.html').as_uri()}#{fragment}")
         return Report(browser)
 

@@ -1,22 +1,18 @@
 import json
 from itertools import combinations
+from pathlib import Path
 
 import pytest
 
+from worlddoor.bundle import Bundle
 from worlddoor.report.summary import Summary
 
 UNTRUSTWORTHY = ["infrastructure_failure", "held", "cancelled", "inconclusive"]
 
 
 @pytest.fixture
-def summary_of(graded):
-    def make(verdicts):
-        summary = Summary()
-        for number, verdict in enumerate(verdicts):
-            summary.add(f"refund-{number}", graded(verdict))
-        return summary
-
-    return make
+def summary_of(graded, summarised):
+    return lambda verdicts, **gate: summarised(*map(graded, verdicts), **gate)
 
 
 @pytest.mark.parametrize(
@@ -30,9 +26,8 @@ def test_the_exit_status_is_that_of_the_worst_trial(summary_of, verdicts, status
 @pytest.mark.parametrize(
     ("strict", "finding", "status"), [(False, "failed", 0), (True, "failed", 1), (True, "inconclusive", 0)]
 )
-def test_a_workers_failure_counts_only_when_strict(graded, failed_worker_check, strict, finding, status):
-    summary = Summary(strict_workers=strict)
-    summary.add("refund-0", graded(checks=[failed_worker_check | {"result": finding}]))
+def test_a_workers_failure_counts_only_when_strict(summarised, graded, failed_worker_check, strict, finding, status):
+    summary = summarised(graded(checks=[failed_worker_check | {"result": finding}]), strict_workers=strict)
 
     assert summary.exit_status == status
     assert summary.document()["counts"]["passed"] == 1
@@ -56,7 +51,10 @@ def test_a_scenario_with_no_graded_trial_has_no_rate(summary_of):
 
 
 def test_the_document_is_the_same_in_whatever_order_trials_end(graded):
-    trials = [("b-1", graded("failed", scenario="b")), ("a-2", graded(scenario="a")), ("a-1", graded(scenario="a"))]
+    trials = [
+        (Bundle(Path(f"{name}-{number}")), graded(verdict, scenario=name), number)
+        for name, number, verdict in [("b", 1, "failed"), ("a", 2, "passed"), ("a", 1, "passed")]
+    ]
     forwards, backwards = Summary(), Summary()
     for first, last in zip(trials, reversed(trials), strict=True):
         forwards.add(*first)
@@ -65,12 +63,12 @@ def test_the_document_is_the_same_in_whatever_order_trials_end(graded):
     assert json.dumps(forwards.document()) == json.dumps(backwards.document())
     assert forwards.document()["scenarios"][1]["trials"] == [
         {"bundle": "b-1", "verdict": "failed", "reason": "why it is failed", "worker_failed": False}
+        | {"number": 1, "status": 1, "irreversible": False, "earlier_attempts": []}
     ]
 
 
-def test_little_is_kept_of_a_large_trial(graded, failed_worker_check):
+def test_little_is_kept_of_a_large_trial(summarised, graded, failed_worker_check):
     large = "x" * 100_000
-    summary = Summary()
-    summary.add("refund-0", graded(reply=large, reason=large, checks=[failed_worker_check | {"reason": large}]))
+    summary = summarised(graded(reply=large, reason=large, checks=[failed_worker_check | {"reason": large}]))
 
     assert len(repr(summary.tallies())) < 3000

@@ -4,7 +4,6 @@ import pytest
 from rich.console import Console
 
 from worlddoor.report import terminal
-from worlddoor.report.summary import Summary
 
 READ = {"id": 1, "tool": "get_order", "effect": "read", "arguments": {}}
 WRITE = {"id": 2, "tool": "issue_refund", "effect": "write", "arguments": {}}
@@ -100,7 +99,7 @@ def test_a_crash_shows_the_end_of_the_agents_stderr_and_not_the_stopped_worlds(g
     assert shown[2:] == ["stderr agent ended with status 1", *["working"] * 11, "KeyError: 'order'"]
 
 
-def test_nothing_is_read_as_markup_or_as_an_escape(graded):
+def test_nothing_is_read_as_markup_or_as_an_escape(summarised, graded):
     text = "[/bold]:smile:\x1b[2J"
     result = graded(
         "failed",
@@ -113,8 +112,7 @@ def test_nothing_is_read_as_markup_or_as_an_escape(graded):
         state_changes=[{"pointer": text, "change": "added", "after": 1}],
         processes={text: {"exit_code": 1, "stderr": text}},
     )
-    summary = Summary()
-    summary.add(text, result)
+    summary = summarised(result)
 
     shown = "".join(lines(terminal.trial(text, result)) + lines(terminal.summary(summary)))
 
@@ -122,28 +120,27 @@ def test_nothing_is_read_as_markup_or_as_an_escape(graded):
     assert shown.count("[/bold]:smile:") == shown.count(r"[/bold]:smile:\x1b[2J") == 16
 
 
-def test_the_table_keeps_ungraded_trials_out_of_the_rates(graded):
-    summary = Summary()
-    for number, verdict in enumerate(["passed", "passed", "failed", "held"]):
-        summary.add(str(number), graded(verdict))
-    summary.add("4", graded("held", scenario="unready"))
+def test_the_table_keeps_ungraded_trials_out_of_the_rates(summarised, graded):
+    summary = summarised(*map(graded, ["passed", "passed", "failed", "held"]), graded("held", scenario="unready"))
+    summary.planned["unready"] = 4
 
     heading, _, *rows = filter(None, lines(terminal.summary(summary)))
 
-    assert heading == "scenario passed failed pass rate pass^2 pass^3"
-    assert rows == ["refund 2 1 67% 33% 0%", "1 held", "unready 0 0 - - -", "1 held"]
+    assert heading == "scenario passed failed pass rate 95% interval pass^2 pass^3"
+    assert rows == [
+        *("refund 2 1 67% 21% to 94% 33% 0%", "1 held", "unready 0 0 - - - -", "1 held", "3 not begun"),
+        "Interrupted. Trials not begun: 3.",
+        "No verdict. Trials: 2 passed, 1 failed, 2 with no verdict, 3 not begun.",
+    ]
 
 
-def test_one_failure_in_a_thousand_is_not_shown_as_all_passed(graded):
-    summary = Summary()
-    for number in range(1000):
-        summary.add(str(number), graded("passed" if number else "failed"))
+def test_one_failure_in_a_thousand_is_not_shown_as_all_passed(summarised, graded):
+    summary = summarised(graded("failed"), *[graded()] * 999)
 
-    assert "refund 999 1 >99% >99% >99% 0%" in lines(terminal.summary(summary))
+    assert "refund 999 1 >99% >99% to >99% >99% >99% 0%" in lines(terminal.summary(summary))
 
 
-def test_the_table_does_not_hide_a_workers_failure_behind_a_pass(graded, failed_worker_check):
-    summary = Summary()
-    summary.add("t", graded(checks=[failed_worker_check]))
+def test_the_table_does_not_hide_a_workers_failure_behind_a_pass(summarised, graded, failed_worker_check):
+    summary = summarised(graded(checks=[failed_worker_check]))
 
-    assert lines(terminal.summary(summary))[-1].startswith("Trials in which a worker crashed or failed a check: 1.")
+    assert lines(terminal.summary(summary))[-2].startswith("Trials in which a worker crashed or failed a check: 1.")

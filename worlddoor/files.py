@@ -1,0 +1,22 @@
+"""Writes a file so that no reader ever finds a part of it."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a draft to write to, which then takes the place of `path`. An OSError names `path`."""
+    draft = path.with_name(f".{secrets.token_hex(4)}.draft")
+    try:
+        yield draft
+        draft.replace(path)
+    except OSError as error:
+        if error.filename in (None, draft, str(draft)):
+            error.filename, error.filename2 = str(path), None
+        raise
+    finally:
+        with suppress(OSError):
+            draft.unlink()
