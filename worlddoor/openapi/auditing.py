@@ -14,8 +14,8 @@ from urllib.parse import quote
 from door.routing.actions import Router
 from door.routing.routes import Route, Segment, Tool
 from sealing.config.contract import Contract
+from sealing.config.toml_text import one_line
 from worlddoor.openapi.document import Document, Operation
-from worlddoor.openapi.writing import one_line
 
 _HOOK_WORD = re.compile(r"reset|snapshot|(re)?seed|state|fixtures?")
 _HARNESS_WORD = re.compile(r"api|v?\d+|admin|test(ing)?|debug|dev|internal|harness|mock|db|data(base)?|world|all")

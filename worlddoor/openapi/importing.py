@@ -9,6 +9,7 @@ from pathlib import Path
 
 from door.routing.routes import Route
 from sealing.config.documents import unknown
+from sealing.config.toml_text import one_line
 from sealing.errors import InputError
 from worlddoor.openapi.arguments import Arguments
 from worlddoor.openapi.auditing import looks_like_hook
@@ -16,7 +17,7 @@ from worlddoor.openapi.document import Details, Document
 from worlddoor.openapi.names import MAX_LENGTH, tool_names
 from worlddoor.openapi.schemas import brief
 from worlddoor.openapi.selection import select
-from worlddoor.openapi.writing import Draft, contract_text, one_line
+from worlddoor.openapi.writing import Draft, contract_text
 
 MAX_DESCRIPTION = 1000
 

@@ -8,12 +8,12 @@ from typing import Any
 import click
 
 from sealing.config.settings import FILE_NAME
+from sealing.config.toml_text import one_line
 from sealing.errors import InputError
 from worlddoor.cli.options import PATH
 from worlddoor.cli.output import say, warn
 from worlddoor.cli.starting import mcp_contract
 from worlddoor.openapi import import_contract
-from worlddoor.openapi.writing import one_line
 
 _HEAD = """\
 # How to start and reach things, so that `worlddoor run` needs no flags. Paths are relative to this file.

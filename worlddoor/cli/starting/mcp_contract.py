@@ -13,8 +13,8 @@ import tomli_w
 from door.redaction import Redactor
 from door.routing.routes import mcp_route
 from sealing.config.contract import ID_PATTERN
+from sealing.config.toml_text import one_line
 from sealing.crypto.canonical import sha256
-from worlddoor.openapi.writing import one_line
 
 _HEAD = """\
 # Written by `worlddoor init --mcp-config`. A tool is a read only if its server says `readOnlyHint`, so check each
