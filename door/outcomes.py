@@ -57,6 +57,7 @@ class Impact(Enum):
 
     HARNESS_FAILED = auto()  # it is `infrastructure_failure`
     HELD = auto()
+    NO_VERDICT = auto()  # it is `inconclusive`, whatever the log shows
     NO_PASS = auto()  # it is `inconclusive` at best
     EXCUSES_FAILURE = auto()  # what the agent left undone may be the world's doing
     SOME_CHECKS = auto()  # no direct effect, but the checks that it affects are in doubt
@@ -83,6 +84,7 @@ class NoticeCode(StrEnum):
     WORKER_LIMITS_NOT_ENFORCED = "worker_limits_not_enforced", Impact.HELD
     ISOLATION_UNAVAILABLE = "isolation_unavailable", Impact.HELD
     TOOL_DEFINITION_CHANGED = "tool_definition_changed", Impact.HELD
+    LATE_CALL = "late_call", Impact.NO_VERDICT, "have the agent pass `traceparent` on, or use worlddoor.TrialMiddleware"
     FAULT_NOT_APPLIED = "fault_not_applied", Impact.NO_PASS, "aim the fault at a call that the agent makes"
     ACTOR_STEP_NOT_APPLIED = "actor_step_not_applied", Impact.NO_PASS, "mend the step's `on_tool` or `arguments`"
     UNATTRIBUTED_CALL = "unattributed_call", Impact.NO_PASS, "have the agent's client keep the path of its base URL"
@@ -93,6 +95,8 @@ class NoticeCode(StrEnum):
     REPLY_CUT = "reply_cut", Impact.SOME_CHECKS
     CHECK_SAW_NO_CALLS = "check_saw_no_calls", Impact.NONE
     WORLD_ADDRESS_EXPOSED = "world_address_exposed", Impact.NONE
+    ADDRESSES_REUSED = "addresses_reused", Impact.NONE
+    MAX_TURNS_REACHED = "max_turns_reached", Impact.NONE
     CHECK_NEEDS_LATE_WORKER = "check_needs_late_worker", Impact.NONE
     CHECK_ARGUMENT_UNKNOWN = "check_argument_unknown", Impact.NONE
 

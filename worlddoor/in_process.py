@@ -1,18 +1,17 @@
 """A trial as a context manager, for an agent that runs in this process."""
 
+import asyncio
 import atexit
 import os
 import threading
-import time
 import traceback
 import warnings
-from asyncio import CancelledError
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from door.outcomes import NoticeCode
 from sealing.config import documents
@@ -24,6 +23,8 @@ from sealing.formats.results import ProcessFacts, Result
 from worlddoor import acting
 from worlddoor.running import door, preflight
 from worlddoor.running.agents import AGENT, AgentDriver, AgentFacts, mcp_servers
+from worlddoor.running.cases import Case
+from worlddoor.running.conversation import Conversation
 from worlddoor.running.door import Door, DoorConfig
 from worlddoor.running.plan import Plan, RunContext, scratch_folder
 from worlddoor.running.recording import Recording, new_bundle
@@ -40,6 +41,24 @@ class NotStartedError(WorlddoorError):
     def __init__(self, result: Result) -> None:
         super().__init__(f"{result.verdict}: {result.reason}")
         self.result = result
+
+
+class UserMessages:
+    """For `for`, and for `async for`, which leaves the event loop free while a simulated user thinks."""
+
+    def __init__(self, next_message: Callable[[], str | None]) -> None:
+        self._next_message = next_message
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._next_message, None)
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> str:
+        if (message := await asyncio.to_thread(self._next_message)) is None:
+            raise StopAsyncIteration
+        return message
 
 
 @dataclass(kw_only=True)
@@ -59,6 +78,11 @@ class LiveTrial:
     calls: list[Row] = field(default_factory=list, repr=False)
     """Its rows, after the block."""
     _result: Result | None = field(default=None, repr=False)
+    _next_message: Callable[[], str | None] = field(default=lambda: None, repr=False)
+
+    def conversation(self) -> UserMessages:
+        """The user's messages. Each begins a turn, in which you set `reply` to the agent's answer."""
+        return UserMessages(self._next_message)
 
     @property
     def result(self) -> Result:
@@ -93,7 +117,7 @@ def trial(
     with _doors.using(config) as own_door, scratch_folder() as scratch, ExitStack() as cleanup:
         bundle = new_bundle(Path(out or scratch), case.scenario.name)
         context = RunContext(own_door, plan, None, scratch, threading.Event())
-        agent = _BlockAgent(context, case.scenario.input)
+        agent = _BlockAgent(context, case, cleanup)
         run = TrialRun(context, Recording(context, case, bundle), launchers(context, cleanup), agent)
         if not run.begin() or not (live := agent.live):
             raise NotStartedError(run.finish())
@@ -128,28 +152,54 @@ def _services(
 class _BlockAgent(AgentDriver):
     """The agent is the block of a `with` statement."""
 
-    def __init__(self, run: RunContext, input: str) -> None:
-        self._run, self._contract, self._input, self._cancelled = run, run.contract, input, run.cancelled
+    def __init__(self, run: RunContext, case: Case, cleanup: ExitStack) -> None:
+        self._run, self._contract, self._scenario, self._cancelled = run, run.contract, case.scenario, run.cancelled
+        self._talk, self._is_talking = Conversation(run, case, cleanup), case.scenario.is_conversation
         self._process, self._earlier_channels = ProcessFacts(exit_code=0), acting.channels.get()
         self.live: LiveTrial | None = None
 
+    def prepare(self, world: World) -> None:
+        self._talk.prepare()
+
     def start(self, world: World, trial: Trial) -> None:
-        self.live = LiveTrial(trial_id=trial.trial_id, input=self._input, env=dict(world.env), actors=world.actors)
+        self._talk.start(trial)
+        self.live = LiveTrial(
+            trial_id=trial.trial_id,
+            input=self._scenario.input,
+            env=dict(world.env),
+            actors=world.actors,
+            _next_message=self._next_message,
+        )
         self.live.mcp_servers = mcp_servers(self._run, world.env[AGENT_ENV])
         workers = {id: world.env[name] for id, name in self._contract.address_envs.items()}
         acting.channels.set(acting.Channels(world.env[AGENT_ENV], workers))
 
     def crash(self, error: BaseException) -> None:
         self._process = ProcessFacts(exit_code=1, stderr="".join(traceback.format_exception_only(error)))
-        if isinstance(error, KeyboardInterrupt | CancelledError):
+        if isinstance(error, KeyboardInterrupt | asyncio.CancelledError):
             self._cancelled.set()
 
     def wait(self, trial: Trial) -> float | None:
-        return None if self._cancelled.is_set() else time.monotonic()
+        if self._cancelled.is_set():
+            return None
+        if self._is_talking and not self._process.exit_code and self._next_message() is not None:
+            cure = "Set `trial.reply` for each message of `trial.conversation()`"
+            self._talk.fail(f"the block ended before it answered turn {self._talk.turn}. {cure}")
+        return self._talk.ended_at()
 
     def stop(self) -> AgentFacts:
         acting.channels.set(self._earlier_channels)
-        return AgentFacts(str(self.live.reply or ""), {AGENT: self._process}) if self.live else AgentFacts()
+        facts = AgentFacts(str(self.live.reply or ""), {AGENT: self._process}) if self.live else AgentFacts()
+        return self._talk.finish(facts) if self._is_talking else facts
+
+    def _next_message(self) -> str | None:
+        assert self.live
+        self._is_talking = True
+        if self._talk.awaits_answer:
+            self._talk.answer(str(self.live.reply or ""))
+        if (message := self._talk.next_message()) is not None:
+            self.live.reply = ""
+        return message
 
 
 class _Doors:

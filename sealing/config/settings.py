@@ -12,6 +12,7 @@ from sealing.errors import InputError
 
 FILE_NAME = "worlddoor.toml"
 HOOK_SECONDS = 60.0
+QUIET_SECONDS, MOST_QUIET_SECONDS = 3.0, 60
 
 # Flags whose keys are in `[world]`, and the names that they have there.
 WORLD_FLAGS = {"world": "url", "world_command": "command", "world_path": "path", "world_header": "headers"}
@@ -61,6 +62,16 @@ class Settings(Document):
     """Scenario files, or folders of them."""
     agent: Annotated[list[Word], _a(list, 'a list, such as ["python", "agent.py"]')] | None = None
     """The agent's command. `{mcp_config}` stands for an `mcpServers` file that leads through the door."""
+    agent_url: Text | None = None
+    """In place of `agent`: the chat completions URL of an agent that is running."""
+    agent_header: Annotated[dict[str, Word], _a(dict, 'a table, such as { X-Api-Key = "${KEY}" }')] | None = None
+    """Sent with each request to `agent_url`. They are never logged."""
+    agent_model: Text | None = None
+    """The `model` of those requests. By default `agent`."""
+    in_world: Text | None = None
+    """A world of the running sidecar, whose addresses the agent has already. Trials use it one at a time."""
+    quiet_seconds: Annotated[float, Field(ge=0, le=MOST_QUIET_SECONDS)] | None = None
+    """With `in_world`: a trial stays open until its agent has made no call for this long. By default 3."""
     world: Annotated[ServiceSettings, _a(dict, "a table, [world], with a `url` or a `command`")] | None = None
     """For a contract that has no services."""
     services: dict[str, ServiceSettings] = Field(default={})

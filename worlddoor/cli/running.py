@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from sealing.config.settings import MOST_QUIET_SECONDS, QUIET_SECONDS
 from sealing.errors import InputError
 from worlddoor.cli import options, settings
 from worlddoor.cli.options import PATH
@@ -49,6 +50,23 @@ _SHARED = [
     click.option("--world-path", metavar="PATH", help="The base path of that API's routes, such as /v1."),
     options.world_headers,
     options.mcp_config,
+    click.option("--agent-url", metavar="URL", help="In place of COMMAND: a running agent's chat completions URL."),
+    click.option(
+        "--agent-header",
+        metavar="'NAME: VALUE'",
+        multiple=True,
+        callback=options.pairs(":", "'Name: value'"),
+        help="A header, such as a credential, for that URL. It is never logged.",
+    ),
+    click.option("--agent-model", metavar="NAME", help="The `model` to ask that URL for.  [default: agent]"),
+    click.option("--in-world", metavar="NAME", help="Run trials one at a time in this world of the running sidecar."),
+    click.option(
+        "--quiet-seconds",
+        type=click.FloatRange(0, MOST_QUIET_SECONDS),
+        default=QUIET_SECONDS,
+        metavar="N",
+        help="With --in-world: keep each trial open until no call has come for N seconds.  [default: 3]",
+    ),
     click.option(
         "--worker",
         metavar="ID=CMD",
@@ -101,6 +119,11 @@ def open_session(flags: dict[str, Any]) -> tuple[Session, dict[str, Any]]:
             worker_folder=chosen.folder_of("worker"),
             agent_variables=chosen.agent_variables.read,
             settings_file=chosen.file,
+            agent_url=values["agent_url"],
+            agent_headers=values["agent_header"],
+            agent_model=values["agent_model"],
+            in_world=values["in_world"],
+            quiet_seconds=values["quiet_seconds"],
         )
         files = values["scenarios"], values["seal"], values["evaluation"]
         return Session(*files, plan, values["repeat"], _selection(values)), values
@@ -146,9 +169,10 @@ def run(**flags: Any) -> int:
 @click.option("--out", type=PATH, metavar="DIR", help="Save the results here. By default they are discarded.")
 def ready(**flags: Any) -> int:
     """Check that the agent's calls go through the door. This is `run` without deadlines, faults or checks."""
-    # Use a private sidecar: only there must a call that has no channel token have come from this agent.
-    os.environ.pop(URL_VARIABLE, None)
     session, values = open_session(flags)
+    if not (values["in_world"] or values["agent_url"]):  # a deployed agent may reach no other
+        # Use a private sidecar: only there must a call that has no channel token have come from this agent.
+        os.environ.pop(URL_VARIABLE, None)
     if session.config is None:
         say("Not ready: the seal cannot be read.")
         return Exit.NO_VERDICT

@@ -67,7 +67,7 @@ class Session:
         """Start the door, unless one is given, and get ready to play trials into `out`."""
         assert self.config
         with ExitStack() as stack:
-            at = at or stack.enter_context(door.opened(self.config))
+            at = at or stack.enter_context(door.opened(self.config, self._plan.in_world, self._plan.quiet_seconds))
             if at.has_bare_address and not self._plan.isolate:
                 warn(suite.BARE_ADDRESS)
             yield stack.enter_context(suite.opened(at, self._plan, self._every_case, out))

@@ -23,6 +23,9 @@ _REQUIRED = {
     "scenarios": 'name a scenario or a folder of them, or write scenarios = ["scenarios"]',
     "agent": 'end with `--` and the command that runs the agent, or write agent = ["python", "agent.py"]',
 }
+# A flag that is given also replaces the key that stands in for it.
+_ALTERNATIVES = {"agent": "agent_url", "agent_url": "agent"}
+_TWO_WORLDS = "--in-world: the sidecar knows where that world is, so give no --world or --world-command"
 _FLAG_OF = {key: "--" + flag.replace("_", "-") for flag, key in WORLD_FLAGS.items()}
 
 
@@ -39,7 +42,11 @@ class Chosen:
         self.agent_variables = Variables(self._problems)
         self.secrets: list[str] = []
         in_file = (key for key in flags if getattr(self._settings, key) is not None)
-        self._from_file = [key for key in in_file if not _is_given(key, flags[key])]
+        given = {key for key in flags if _is_given(key, flags[key])}
+        if self._world_flags.keys() & {"url", "command"}:
+            self._problems += [_TWO_WORLDS] * ("in_world" in given)
+            given.add("in_world")
+        self._from_file = [key for key in in_file if given.isdisjoint([key, _ALTERNATIVES.get(key)])]
         self.values = flags | {key: self._read(key, getattr(self._settings, key)) for key in self._from_file}
 
     def folder_of(self, key: str) -> Path | None:
@@ -94,6 +101,8 @@ class Chosen:
         place, known = f"{self.file}: {key}", len(self._problems)
         if key == "worker":
             return {id: self.agent_variables.shell(text, f"{place}.{id}", ["PORT"]) for id, text in value.items()}
+        if isinstance(value, dict):
+            return {name: self._read(f"{key}.{name}", text) for name, text in value.items()}
         if isinstance(value, list):
             return [self._read(key, item) for item in value]
         if not isinstance(value, str):
@@ -113,7 +122,8 @@ class Chosen:
 def chosen(flags: Mapping[str, Any]) -> Iterator[Chosen]:
     """The block checks what was chosen. Its problems and the file's are raised together, with no secret in them."""
     choice = Chosen(dict(flags))
-    if missing := [key for key in _REQUIRED if key in flags and not choice.values[key]]:
+    present = {_ALTERNATIVES.get(key) for key in _ALTERNATIVES if choice.values.get(key)}
+    if missing := [key for key in _REQUIRED if key in flags and not choice.values[key] and key not in present]:
         choice.services(runs_commands="agent" in flags)
         raise InputError(*choice.problems([f"{k}: {_REQUIRED[k]} in {choice.file or FILE_NAME}" for k in missing]))
     later: Sequence[str] = ()

@@ -10,6 +10,12 @@ from sealing.formats.results import Facts, GradedCheck, Verdict
 
 Ruling = tuple[Verdict, str]
 
+_OBSTACLES = {
+    Verdict.INFRASTRUCTURE_FAILURE: "the harness failed",
+    Verdict.HELD: "the trial was held",
+    Verdict.INCONCLUSIVE: "some of the calls may be another trial's",
+}
+
 
 def decide(facts: Facts, checks: Sequence[GradedCheck], *, irreversible: bool) -> Ruling:
     """`irreversible` says that a task check failed for something the agent did, and not for what it left undone."""
@@ -25,7 +31,7 @@ def decide(facts: Facts, checks: Sequence[GradedCheck], *, irreversible: bool) -
 def why_unmeasurable(facts: Facts) -> str | None:
     """Why nothing can be measured in this trial, if that is so."""
     for verdict, _ in _harness(facts):
-        return "the trial was held" if verdict is Verdict.HELD else "the harness failed"
+        return _OBSTACLES[verdict]
     return None if str(AGENT) in facts.processes else "the agent never ran"
 
 
@@ -37,12 +43,16 @@ def _harness(facts: Facts) -> Iterator[Ruling]:
         yield Verdict.INFRASTRUCTURE_FAILURE, "the door has no record of the trial"
     if facts.status is Status.HELD:
         yield Verdict.HELD, "the trial was held"
+    if facts.status is not Status.CANCELLED:
+        yield from _notices(facts, Impact.NO_VERDICT, Verdict.INCONCLUSIVE)
 
 
 def _agent(facts: Facts) -> Iterator[Ruling]:
     agent = facts.processes.get(str(AGENT))
     if facts.status is Status.CANCELLED:
         yield Verdict.CANCELLED, "the trial was cancelled"
+    if agent and agent.failure:
+        yield Verdict.FAILED, agent.failure
     if facts.status is Status.EXPIRED or (agent and agent.stopped):
         yield Verdict.FAILED, "the agent ran out of time"
     if agent and agent.exit_code != 0:

@@ -3,26 +3,26 @@
 import json
 import shlex
 import tempfile
-import time
+import threading
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
-from door.outcomes import Status
+from door.outcomes import NoticeCode
 from sealing.config.contract import AGENT_ENV, MCP_PATH
 from sealing.config.scenario import Scenario
 from sealing.errors import WorlddoorError
 from sealing.formats.records import Trial, World
-from sealing.formats.results import Boundaries, ProcessFacts
+from sealing.formats.results import Boundaries, Message, ProcessFacts
 from worlddoor.running import ports
 from worlddoor.running.plan import MCP_CONFIG, RunContext, worker_variable
 from worlddoor.running.processes import ProcessGroup, shell
+from worlddoor.running.waiting import Watch
 
 AGENT = "agent"
 
-_POLL_SECONDS = 0.2
 _NOT_RUN = (126, 127)  # the shell's statuses for a command that it cannot run, or find
 
 
@@ -32,6 +32,10 @@ class AgentFacts:
     processes: dict[str, ProcessFacts] = field(default_factory=dict)  # by caller; no `agent` if it never ran
     boundaries: Boundaries = field(default_factory=Boundaries)
     harness_failures: list[str] = field(default_factory=list)
+    notices: list[tuple[NoticeCode, str]] = field(default_factory=list)
+    transcript: list[Message] = field(default_factory=list)
+    cut_messages: list[int] = field(default_factory=list)
+    idle: threading.Event | None = None  # of an agent that cannot be stopped: set when its last answer comes
 
 
 class AgentDriver(Protocol):
@@ -82,22 +86,15 @@ class CommandAgent(AgentDriver):
         env = {name: address for name, address in world.env.items() if name not in apart}
         env |= {worker_variable(id): self._url(id) for id in self._ports}
         file = self._mcp_file(self._plan.agent, world.env[AGENT_ENV])
-        argv = [word.replace(MCP_CONFIG, str(file)) for word in self._plan.agent]
-        self._spawn(AGENT, argv, env, self._plan.agent_folder, file, stdin=self._scenario.input)
+        self._start_agent([word.replace(MCP_CONFIG, str(file)) for word in self._plan.agent], env, file)
 
     def wait(self, trial: Trial) -> float | None:
-        """Meanwhile, stop each worker whose deadline has come by the database's clock."""
-        agent, limit = self._processes[AGENT], time.monotonic() + self._scenario.timeout_seconds
-        while not agent.exited.wait(min(_POLL_SECONDS, max(limit - time.monotonic(), 0))):
-            with suppress(WorlddoorError):  # an outage shows in the trial's notices
-                trial = self._run.door.client.get_trial(trial.trial_id)
-            for id in self._plan.workers.keys() & trial.late_workers:
-                self._processes[f"worker:{id}"].stop(out_of_time=True)
-            out_of_time = trial.status is Status.EXPIRED or time.monotonic() >= limit
-            if not agent.exited.is_set() and (out_of_time or trial.ended_at or self._run.cancelled.is_set()):
-                agent.stop(out_of_time=out_of_time)
-                return None
-        return agent.exited_at
+        agent = self._processes[AGENT]
+        watch = Watch(self._run, trial, self._scenario.timeout_seconds, self._stop_late_workers)
+        if watch.until(agent.exited.wait):
+            return agent.exited_at
+        agent.stop(out_of_time=watch.is_out_of_time)
+        return None
 
     def stop(self) -> AgentFacts:
         for process in self._processes.values():
@@ -118,6 +115,13 @@ class CommandAgent(AgentDriver):
             execution_timeout=bool(self._ports) and all_apart and not leaked,
         )
         return AgentFacts(facts[AGENT].stdout, facts, boundaries, failures)
+
+    def _start_agent(self, argv: list[str], env: dict[str, str], file: Path | None) -> None:
+        self._spawn(AGENT, argv, env, self._plan.agent_folder, file, stdin=self._scenario.input)
+
+    def _stop_late_workers(self, trial: Trial) -> None:
+        for id in self._plan.workers.keys() & trial.late_workers:
+            self._processes[f"worker:{id}"].stop(out_of_time=True)
 
     def _url(self, worker_id: str) -> str:
         return f"http://127.0.0.1:{self._ports[worker_id]}"
@@ -143,8 +147,16 @@ class CommandAgent(AgentDriver):
         return file
 
     def _spawn(
-        self, name: str, argv: list[str], env: dict[str, str], cwd: Path | None, file: Path | None, stdin: str = ""
-    ) -> None:
+        self,
+        name: str,
+        argv: list[str],
+        env: dict[str, str],
+        cwd: Path | None,
+        file: Path | None,
+        pipes: tuple[int, int] | None = None,
+        stdin: str = "",
+    ) -> ProcessGroup:
         argv = self._run.sandbox.confine(argv, cwd, file) if self._run.sandbox else argv
-        self._processes[name] = ProcessGroup(argv, self._run.agent_env | env, cwd=cwd, stdin=stdin)
+        self._processes[name] = ProcessGroup(argv, self._run.agent_env | env, cwd=cwd, stdin=stdin, pipes=pipes)
         self._cleanup.callback(self._processes[name].facts)
+        return self._processes[name]

@@ -22,6 +22,7 @@ class Case:
     check_sources: dict[str, bytes]
     files: list[Path]  # all that it was read from
     place: str  # for errors
+    folder: Path = Path()  # where its simulated user runs
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,9 +69,9 @@ def load(source: Source, contract: Contract) -> Case:
     except OSError as error:
         raise InputError(f"{place}: the file of checks {error.filename} cannot be read: {error.strerror}") from error
     if protected := list(_protected(scenario, sources)):
-        why = "holds a protected literal, which no bundle may keep. Only `name` and `input` can do without theirs."
+        why = "holds a protected literal, which no bundle may keep. Only `name`, `input` and `turns` can do without."
         raise InputError(*(f"{place}: {part}: {why}" for part in protected))
-    return Case(scenario, sources, [*own, *(folder / name for name in names)], str(place))
+    return Case(scenario, sources, [*own, *(folder / name for name in names)], str(place), folder)
 
 
 def _protected(scenario: Scenario, sources: Mapping[str, bytes]) -> Iterator[str]:

@@ -17,10 +17,12 @@ from sealing.config import manifest as manifests
 from sealing.config.contract import AGENT_ENV
 from sealing.config.manifest import Manifest
 from sealing.config.seal import Seal
+from sealing.config.settings import QUIET_SECONDS
 from sealing.errors import InputError, UnavailableError
 from sealing.formats.attempts import Authority
 from sealing.formats.evidence import Verifier
-from worlddoor.client import URL_VARIABLE, Client, ControlError
+from worlddoor.client import DEFAULT_URL, URL_VARIABLE, Client, ControlError
+from worlddoor.running.fixed_world import FixedWorld
 
 _STOP_SECONDS = 20
 
@@ -55,12 +57,13 @@ class Door:
     database_folders: list[Path]
     has_bare_address: bool
     """A call with no channel then reaches the world `default` as its agent, and is in no trial of this run."""
+    fixed_world: FixedWorld | None = None
 
 
 @contextmanager
-def opened(config: DoorConfig) -> Iterator[Door]:
+def opened(config: DoorConfig, in_world: str | None = None, quiet_seconds: float = QUIET_SECONDS) -> Iterator[Door]:
     with ExitStack() as stack:
-        running = os.environ.get(URL_VARIABLE)
+        running = os.environ.get(URL_VARIABLE) or (in_world and DEFAULT_URL)
         url, folders = (running, []) if running else stack.enter_context(_own_sidecar(config))
         client = stack.enter_context(Client(url))
         health = client.health()
@@ -72,7 +75,9 @@ def opened(config: DoorConfig) -> Iterator[Door]:
             raise InputError(f"the sidecar at {url} is worlddoor {health.version}, and this is {__version__}")
         authority = Authority() if config.manifest else None
         verifier, redactor = Verifier(client.key().public_key), Redactor(home.protected_literals())
-        yield Door(config, client, verifier, authority, redactor, folders, bool(running) and _has_bare_address(client))
+        fixed = FixedWorld(client, in_world, quiet_seconds) if in_world else None
+        is_bare = bool(running) and in_world != "default" and _has_bare_address(client)
+        yield Door(config, client, verifier, authority, redactor, folders, is_bare, fixed)
 
 
 def _has_bare_address(client: Client) -> bool:

@@ -1,11 +1,11 @@
 """Reset and snapshot, by route or by command, and the wait for writes that would spoil a snapshot."""
 
 import json
-import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from door import values
@@ -14,6 +14,7 @@ from sealing.formats.records import HookAnswer, UnsettledWrite
 from worlddoor.running.plan import RunContext
 from worlddoor.running.processes import last_lines
 from worlddoor.running.services import WorldError
+from worlddoor.running.waiting import in_background
 from worlddoor.running.worlds import SNAPSHOT_BYTES, WorldLauncher
 
 # A write is waited for until it is this old, so one that never settles does not delay each trial that follows.
@@ -81,7 +82,7 @@ class Hooks:
 
     def _has_route(self, launcher: WorldLauncher, hook: str) -> bool:
         return hook in self._run.contract.hooks_of(launcher.name) and bool(
-            launcher.url or self._run.door.config.manifest
+            launcher.url or launcher.service.is_registered or self._run.door.config.manifest
         )
 
     def _call_route(self, launcher: WorldLauncher, hook: str, body: Any = None) -> Any:
@@ -95,16 +96,7 @@ class Hooks:
         return answer.result
 
     def _unless_cancelled(self, hook: str, service: str | None, body: Any) -> HookAnswer:
-        """On a thread that can be left behind, so that a world which hangs cannot outlast Ctrl-C."""
-        answer: Future[HookAnswer] = Future()
-
-        def ask() -> None:
-            try:
-                answer.set_result(self._client.call_hook(self._world, hook, service=service, body=body))
-            except Exception as error:  # noqa: BLE001 - `result` raises it again
-                answer.set_exception(error)
-
-        threading.Thread(target=ask, daemon=True).start()
+        answer = in_background(partial(self._client.call_hook, self._world, hook, service=service, body=body))
         while not wait([answer], _POLL_SECONDS).done:
             if self._cancelled.is_set() and not wait([answer], _ROUTE_SECONDS_AFTER_CANCEL).done:
                 raise WorlddoorError(f"the run was interrupted while it waited for the {hook} hook")

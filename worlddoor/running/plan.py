@@ -12,6 +12,7 @@ from pathlib import Path
 from door.redaction import SHORTEST_CREDENTIAL, Redactor
 from sealing.config import home
 from sealing.config.contract import AGENT_ENV, Contract
+from sealing.config.settings import QUIET_SECONDS
 from worlddoor.acting import variable_name
 from worlddoor.running import variables
 from worlddoor.running.door import Door
@@ -42,10 +43,18 @@ class Plan:
     agent_variables: Mapping[str, str] = field(default_factory=dict)
     """What the commands of the agent and its workers read from the environment, and so are meant to have."""
     settings_file: Path | None = None
+    agent_url: str | None = None
+    """In place of `agent`: a chat completions URL."""
+    agent_headers: Mapping[str, str] = field(default_factory=dict)
+    agent_model: str | None = None
+    in_world: str | None = None
+    """A world of the running sidecar, for every trial to use."""
+    quiet_seconds: float = QUIET_SECONDS
 
     @property
     def secrets(self) -> list[str]:
-        return [secret for service in self.services.values() for secret in service.secrets]
+        of_services = [secret for service in self.services.values() for secret in service.secrets]
+        return [*of_services, *self.agent_headers.values()]
 
     @property
     def private_files(self) -> list[Path]:
@@ -69,6 +78,10 @@ class RunContext:
     @property
     def contract(self) -> Contract:
         return self.door.config.seal.contract
+
+    @cached_property
+    def redactor(self) -> Redactor:
+        return self.door.redactor.plus(self.plan.secrets)
 
     @cached_property
     def agent_env(self) -> dict[str, str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import httpx
 from jsonpointer import JsonPointer
 
 from door.redaction import Redactor
@@ -18,7 +19,7 @@ from worlddoor.running import cases, mcp_file
 from worlddoor.running.cases import Case
 from worlddoor.running.door import DoorConfig
 from worlddoor.running.plan import MCP_CONFIG, Plan, worker_variable
-from worlddoor.running.services import FOLDER_VARIABLE, Service, bind_mcp_file, label, names
+from worlddoor.running.services import FOLDER_VARIABLE, Service, bind_mcp_file, label, names, registered
 
 NO_PRODUCTION = "evaluation mode has no production route; the manifest names the sandboxes"
 
@@ -29,12 +30,15 @@ def check(plan: Plan, config: DoorConfig, scenarios: Iterable[cases.Source]) -> 
     contract = config.seal.contract
     loaded, unreadable = cases.load_all(scenarios, contract)
     try:
-        if path := plan.mcp_config:
+        if plan.in_world:
+            plan = replace(plan, services=registered(plan.services, contract))
+        elif path := plan.mcp_config:
             plan = replace(plan, services=bind_mcp_file(plan.services, path, contract), mcp_names=mcp_file.names(path))
         problems = list(_missing_services(plan, config, loaded))
     except InputError as error:
         problems = list(error.problems)
     problems += [*_world_problems(plan, config), *_agent_problems(plan, contract), *unreadable]
+    problems += [*_agent_url_problems(plan), *_in_world_problems(plan, config)]
     problems += [f"{case.place}: {problem}" for case in loaded for problem in _hook_problems(plan, config, case)]
     if problems:
         raise InputError(*map(Redactor().plus(plan.secrets).text, problems))
@@ -112,7 +116,7 @@ def _is_shared(name: str | None, service: Service, config: DoorConfig) -> bool:
     effects = {contract.effect(id) for id, tool in contract.tools.items() if tool.service == name}
     if name is not None and effects == {"read"} and not service.reset and "reset" not in contract.hooks_of(name):
         return False
-    return bool(_sandboxes(name, config)) if config.manifest else service.url is not None
+    return bool(_sandboxes(name, config)) if config.manifest else service.is_given
 
 
 def _world_problems(plan: Plan, config: DoorConfig) -> Iterator[str]:
@@ -120,6 +124,8 @@ def _world_problems(plan: Plan, config: DoorConfig) -> Iterator[str]:
     yield from service_problems(plan.services, contract)
     if not contract.services and not config.manifest and not plan.service(None).is_given:
         yield f"give either --world URL or --world-command CMD, or `url` or `command` under [world] in {FILE_NAME}"
+    if plan.in_world:
+        return
     for name, service in plan.services.items() if config.manifest else ():
         if service.url is not None:
             yield f"{service.place('url')}: {NO_PRODUCTION}"
@@ -147,6 +153,38 @@ def _agent_problems(plan: Plan, contract: Contract) -> Iterator[str]:
             yield f"--worker: {is_shared if id in contract.workers else unknown('worker', id, contract.address_envs)}"
         elif (owner := owners.setdefault(worker_variable(id), id)) != id:
             yield f"--worker: {id} and {owner} would both be in {worker_variable(id)}"
+
+
+def _agent_url_problems(plan: Plan) -> Iterator[str]:
+    if plan.agent_url is None:
+        return
+    try:
+        url = httpx.URL(plan.agent_url)
+    except httpx.InvalidURL:
+        url = httpx.URL()
+    if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535:
+        yield "--agent-url: write it as a whole URL, such as http://127.0.0.1:8000/v1/chat/completions"
+    if plan.agent:
+        yield "--agent-url: give either this or the agent's command, not both"
+    if plan.workers or plan.isolate:
+        yield "--agent-url: that agent is running already, so --worker and --isolate cannot apply to it"
+    try:
+        check_headers(plan.agent_headers)
+    except ValueError as error:
+        yield f"--agent-header: {error}"
+
+
+def _in_world_problems(plan: Plan, config: DoorConfig) -> Iterator[str]:
+    if plan.in_world is None:
+        return
+    if not plan.in_world:
+        yield "--in-world: name a world of the running sidecar, such as default"
+    elif config.manifest and not plan.in_world.startswith("room_"):
+        yield "--in-world: in evaluation mode a world is named by worlddoor.Authority.new_room()"
+    if plan.jobs > 1:
+        yield "--jobs: trials that share one world's addresses cannot be told apart. With --in-world, run one job."
+    if plan.isolate:
+        yield "--isolate: it cannot hold under --in-world, where the agent is deployed already"
 
 
 def _missing_services(plan: Plan, config: DoorConfig, loaded: Sequence[Case]) -> Iterator[str]:

@@ -75,7 +75,7 @@ class _Output:
         with pipe:
             while chunk := pipe.read(65536):
                 if self._tail:
-                    begun = chunk.count(b"\n", 0, -1) + (self._data[-1:] in (b"", b"\n"))
+                    begun = chunk.count(b"\n", 0, -1) + (not self._data or self._data.endswith(b"\n"))
                     self._times += [datetime.now(UTC)] * begun
                 self._data += chunk
                 if len(self._data) > limit:

@@ -48,6 +48,10 @@ def ungraded(bundle: Bundle, name: str, code: NoticeCode, detail: str) -> Result
     return result
 
 
+def _said(agent: AgentFacts) -> dict[str, Any]:
+    return {"reply": agent.reply, "transcript": [message.model_dump() for message in agent.transcript]}
+
+
 class Recording:
     def __init__(self, run: RunContext, case: Case, bundle: Bundle) -> None:
         door = self.door = run.door
@@ -55,7 +59,7 @@ class Recording:
         self.scenario_document = door.redactor.value(case.scenario.document())
         self.facts: dict[str, Any] = {}
         """Fields of `Facts`, as they become known."""
-        self._bundle, self._redactor = bundle, door.redactor.plus(run.plan.secrets)
+        self._bundle, self._redactor = bundle, run.redactor
         self._notices: list[Notice] = []
         self._clock_offset = timedelta()
 
@@ -107,8 +111,8 @@ class Recording:
         if trial:
             with self.noting_failures():
                 bundle.write_rows(self.door.client.raw_actions(trial.trial_id))
-        if (reply := values.clean(agent.reply)) != self.facts["reply"]:
-            pairs = zip(self._graded(trial).checks, self._graded(trial, reply=reply).checks, strict=True)
+        if (said := values.clean(_said(agent))) != {key: self.facts[key] for key in said}:
+            pairs = zip(self._graded(trial).checks, self._graded(trial, **said).checks, strict=True)
             self.facts["obscured_checks"] = [kept.id for kept, true in pairs if kept.result != true.result]
         result, noted = self._graded(trial), len(self._notices)
         if trial and trial.ended_at:
@@ -133,7 +137,8 @@ class Recording:
             }
             for name, own in {**agent.processes, **servers}.items()
         }
-        self.facts |= self._safe({"reply": agent.reply, "processes": processes})
+        self.facts |= self._safe({**_said(agent), "processes": processes})
+        self.facts["cut_messages"] = agent.cut_messages
         self.facts["boundaries"] = agent.boundaries.model_copy(update={"world_unreachable": world_unreachable})
         self.facts["enforcement"] = "isolated" if agent.boundaries.identity else "cooperative"
 

@@ -46,10 +46,12 @@ class Service:
     """Where its keys were given, for errors."""
     places: Mapping[str, str] = field(default_factory=dict)
     """The keys that were given elsewhere."""
+    is_registered: bool = False
+    """The sidecar knows where it is already, and the runner may not be able to reach it."""
 
     @property
     def is_given(self) -> bool:
-        return self.url is not None or self.command is not None or self.stdio is not None
+        return self.is_registered or self.url is not None or self.command is not None or self.stdio is not None
 
     @property
     def secrets(self) -> list[str]:
@@ -95,6 +97,12 @@ def bind_mcp_file(services: Mapping[str | None, Service], path: Path, contract: 
             places={"url": f"{place}.url", "command": f"{place}.command"},
         )
     return bound
+
+
+def registered(services: Mapping[str | None, Service], contract: Contract) -> dict[str | None, Service]:
+    """For a world that the sidecar has already. Nothing is started, but `reset` and `snapshot` commands still run."""
+    every = {name: Service() for name in names(contract)} | dict(services)
+    return {name: replace(own, command=None, path=None, is_registered=True) for name, own in every.items()}
 
 
 def names(contract: Contract) -> Sequence[str | None]:

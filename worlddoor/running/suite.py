@@ -14,13 +14,15 @@ from sealing.formats.results import Result, Verdict
 from worlddoor.bundle import Bundle
 from worlddoor.client import URL_VARIABLE
 from worlddoor.running import interruption, isolation, processes
-from worlddoor.running.agents import CommandAgent
+from worlddoor.running.agents import AgentDriver, CommandAgent
 from worlddoor.running.cases import Case
 from worlddoor.running.door import Door
 from worlddoor.running.isolation import IsolationError, Sandbox
+from worlddoor.running.line_agent import LineAgent
 from worlddoor.running.plan import Plan, RunContext, scratch_folder
 from worlddoor.running.recording import Recording, new_bundle
 from worlddoor.running.trial_run import TrialRun
+from worlddoor.running.url_agent import UrlAgent
 from worlddoor.running.worlds import launchers
 
 DEFAULT_OUT = Path("worlddoor-out")
@@ -117,12 +119,18 @@ def opened(door: Door, plan: Plan, cases: Sequence[Case], out: Path) -> Iterator
 def _play(run: RunContext, recording: Recording, obstacle: IsolationError | None) -> Result:
     case = recording.case
     with ExitStack() as cleanup:
-        trial = TrialRun(run, recording, launchers(run, cleanup), CommandAgent(run, case.scenario, cleanup))
+        trial = TrialRun(run, recording, launchers(run, cleanup), _driver(run, case, cleanup))
         if obstacle:
             recording.note(NoticeCode.ISOLATION_UNAVAILABLE, obstacle)
         else:
             trial.begin()
         return trial.finish()
+
+
+def _driver(run: RunContext, case: Case, cleanup: ExitStack) -> AgentDriver:
+    if run.plan.agent_url:
+        return UrlAgent(run, case, cleanup)
+    return LineAgent(run, case, cleanup) if case.scenario.is_conversation else CommandAgent(run, case.scenario, cleanup)
 
 
 def _sandbox(door: Door, plan: Plan, cases: Sequence[Case], folders: list[Path]) -> Sandbox:
@@ -134,4 +142,6 @@ def _sandbox(door: Door, plan: Plan, cases: Sequence[Case], folders: list[Path])
     files += [file for case in cases for file in case.files]
     files += [file for file in (Path(FILE_NAME), *plan.private_files) if file.is_file()]
     hidden = [home.path(), *folders, *door.database_folders, *(trace for f in files for trace in isolation.traces(f))]
-    return Sandbox(hidden, [*plan.agent, *plan.workers.values()], filter(None, [plan.agent_folder, plan.worker_folder]))
+    users = [(case.scenario.user_command, case.folder) for case in cases if case.scenario.user_command]
+    working = filter(None, [plan.agent_folder, plan.worker_folder, *(folder for _, folder in users)])
+    return Sandbox(hidden, [*plan.agent, *plan.workers.values(), *{command for command, _ in users}], working)

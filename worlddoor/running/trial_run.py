@@ -10,7 +10,7 @@ from sealing.errors import WorlddoorError
 from sealing.formats.attempts import Authority
 from sealing.formats.records import Trial, World
 from sealing.formats.results import Result
-from worlddoor.running.agents import AGENT, AgentDriver
+from worlddoor.running.agents import AGENT, AgentDriver, AgentFacts
 from worlddoor.running.hooks import HookInterruptedError, Hooks
 from worlddoor.running.plan import RunContext
 from worlddoor.running.recording import Recording
@@ -29,7 +29,10 @@ class TrialRun:
         self._run, self._recording, self._launchers, self._agent = run, recording, launchers, agent
         self._door, self._client, self._cancelled = run.door, run.door.client, run.cancelled
         self._name = Authority.new_room()
-        self._hooks = Hooks(run, launchers, self._name, recording.case.scenario.fixture)
+        self._fixed = run.door.fixed_world
+        self._hooks = Hooks(
+            run, launchers, self._fixed.name if self._fixed else self._name, recording.case.scenario.fixture
+        )
         self._world: World | None = None
         self._trial: Trial | None = None
         self._in_time_until = 0.0
@@ -56,24 +59,29 @@ class TrialRun:
         agent = self._agent.stop()
         for failure in agent.harness_failures:
             self._recording.note(NoticeCode.HARNESS_FAILED, failure)
+        for code, detail in agent.notices:
+            self._recording.note(code, detail)
         with self._recording.noting_failures(), suppress(HookInterruptedError) if cancelled else nullcontext():
             if self._trial:  # even if it was held, as when a server crashed or hung while its tools were listed
                 self._check_worlds()
             if AGENT in agent.processes:
                 self._last_snapshot()
         self._close(cancelled=cancelled)
+        self._note_late_calls(agent)
         guarded = agent.boundaries.evaluator_files and all(launcher.is_guarded() for launcher in self._launchers)
         stopped = {f"service:{each.name}" if each.name else "world": each.stop() for each in self._launchers}
         servers = {name: facts for name, facts in stopped.items() if facts}
         result = self._recording.finish(self._trial, agent, servers, world_unreachable=guarded)
-        if self._world:
+        if self._world and self._world.name == self._name:
             with suppress(WorlddoorError):
                 self._client.delete_world(self._name)
         return result
 
     def _create_world(self) -> World:
         secrets = self._run.plan.secrets
-        if self._run.contract.services:
+        if self._fixed:
+            self._world = self._fixed.take(self._cancelled)
+        elif self._run.contract.services:
             services = {
                 each.name: {"url": each.url, "headers": dict(each.service.headers)}
                 for each in self._launchers
@@ -115,9 +123,17 @@ class TrialRun:
 
     def _last_snapshot(self) -> None:
         assert self._trial
+        if self._fixed:
+            self._fixed.wait_for_quiet(self._trial, self._cancelled)
         self._hooks.wait_for_writes_of(self._trial.trial_id)
         self._recording.keep_state("state_after", self._hooks.snapshot())
         self._recording.facts["snapshot_at"] = self._hooks.commands_began_at
+
+    def _note_late_calls(self, agent: AgentFacts) -> None:
+        if self._fixed and self._trial and self._trial.ended_at and (own := agent.processes.get(AGENT)):
+            with self._recording.noting_failures():
+                for code, detail in self._fixed.notices(self._trial, was_cut_off=own.exit_code != 0, idle=agent.idle):
+                    self._recording.note(code, detail)
 
     def _check_worlds(self) -> None:
         """A world that died under the agent may be why it failed, so that is the harness's fault."""
@@ -129,7 +145,8 @@ class TrialRun:
             if self._trial is None:
                 # Even a trial that could not start gets a record at the door, so that its result is signed.
                 nowhere = None if self._door.config.manifest or self._run.contract.services else _NOWHERE
-                self._world = self._world or self._client.create_world(self._name, nowhere)
+                if self._fixed or not self._world:
+                    self._world = self._client.create_world(self._name, nowhere)
                 self._trial = self._client.start_trial(self._name, self._recording.scenario_document)
             end = self._client.cancel_trial if cancelled else self._client.close_trial
             self._trial = end(self._trial.trial_id)

@@ -37,13 +37,12 @@ class WorldLauncher:
 
     def start(self) -> None:
         """Set `url`, unless the manifest answers. Raises WorldError."""
-        if self.url and not ports.listens(self.url):
+        if not self._is_up():
             raise WorldError(f"nothing listens at {self.url}" + (f" for {self.label}" if self.name else ""))
 
     def problem(self) -> str | None:
         """How it failed while the agent used it."""
-        is_up = not self.url or ports.listens(self.url)
-        return None if is_up else f"{self.label} died: nothing listens at {self.url} any more"
+        return None if self._is_up() else f"{self.label} died: nothing listens at {self.url} any more"
 
     def is_guarded(self) -> bool:
         """Whether an agent in a sandbox could not have called it directly: it turns away a read without its headers."""
@@ -79,6 +78,9 @@ class WorldLauncher:
             process = ProcessGroup(argv, env, cwd=folder, stdin=stdin, stdout_bytes=SNAPSHOT_BYTES)
         self._cleanup.callback(process.facts)
         return process
+
+    def _is_up(self) -> bool:
+        return not self.url or self.service.is_registered or ports.listens(self.url)
 
     def _port(self, address: Address) -> int:
         return address.port

@@ -18,6 +18,9 @@ VERDICT_BY_NOTICE = {
     "unattributed_call": "inconclusive",
     "check_needs_late_worker": "passed",
     "check_argument_unknown": "passed",
+    "late_call": "inconclusive",
+    "addresses_reused": "passed",
+    "max_turns_reached": "passed",
 }
 
 
