@@ -54,7 +54,7 @@ class ServiceSettings(Document):
 
 
 class Settings(Document):
-    """Defaults for `worlddoor run`, `ready` and `serve`. Paths are relative to this file."""
+    """Defaults for `worlddoor run`, `ready`, `explore` and `serve`. Paths are relative to this file."""
 
     seal: Text | None = None
     """A contract, or a seal's folder."""
@@ -106,6 +106,12 @@ class Settings(Document):
     """The share of each scenario's trials that must pass."""
     strict_workers: bool | None = None
     """Also fail if a worker crashes or fails a check."""
+    depth: Annotated[int, Field(ge=1, le=100_000)] | None = None
+    """For `explore`: the most faults in one trial."""
+    budget: Annotated[int, Field(ge=1, le=100_000)] | None = None
+    """For `explore`: the most trials in all."""
+    confirm: Annotated[int, Field(ge=0, le=100_000)] | None = None
+    """For `explore`: how many more times each finding is played."""
     out: Text | None = None
     """Where to save results."""
     host: Text | None = None

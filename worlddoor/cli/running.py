@@ -38,7 +38,7 @@ class _WithAgent(click.Command):
         return [*super().collect_usage_pieces(ctx), "[-- COMMAND...]"]
 
 
-_out = click.option(
+out_option = click.option(
     "--out", type=PATH, default=DEFAULT_OUT, show_default=True, metavar="DIR", help="Where to save results."
 )
 _SHARED = [
@@ -144,7 +144,7 @@ def report_refusal(arguments: list[str], status: Exit, message: str) -> None:
 
     @click.command(add_help_option=False, context_settings={"ignore_unknown_options": True, "allow_extra_args": True})
     @options.config
-    @_out
+    @out_option
     def folder(**flags: Any) -> None:
         out = flags["out"]
         with suppress(InputError):
@@ -158,7 +158,7 @@ def report_refusal(arguments: list[str], status: Exit, message: str) -> None:
 @with_run_arguments
 @options.strict_workers
 @options.min_pass_rate
-@_out
+@out_option
 def run(**flags: Any) -> int:
     """Run scenarios against the agent that COMMAND starts, and grade each trial. SCENARIO is a file or a folder."""
     session, values = open_session(flags)

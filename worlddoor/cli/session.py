@@ -39,7 +39,7 @@ class Session:
     ) -> None:
         """Reads and checks everything. `config` is None if the seal is broken, which is the harness's failure."""
         self._plan, self._repeat, self._selection, self._broken = plan, repeat, selection or Selection(), ""
-        self._redactor = Redactor(home.protected_literals()).plus(plan.secrets)
+        self.redactor = Redactor(home.protected_literals()).plus(plan.secrets)
         self._files = cases.files(scenarios, [seal, *filter(None, [evaluation]), *plan.private_files])
         self.config: DoorConfig | None = None
         self.cases: list[cases.Case] = []
@@ -51,7 +51,7 @@ class Session:
             complain(self._broken)
             return
         self._plan, self._every_case = preflight.check(plan, config, cases.sources(self._files))
-        self._redactor = self._redactor.plus(self._plan.secrets)
+        self.redactor = self.redactor.plus(self._plan.secrets)
         self.cases = self._select()
         contract = config.seal.contract
         for warning in () if seal.is_dir() else contract.warnings():
@@ -140,7 +140,7 @@ class Session:
         return selection.of(self._every_case)
 
     def _safe(self, text: str) -> str:
-        return self._redactor.text(values.clean_text(text))
+        return self.redactor.text(values.clean_text(text))
 
 
 def report_error(out: Path, status: Exit, message: str) -> None:

@@ -49,7 +49,7 @@ class Runner:
 
     def __init__(self, run: RunContext, out: Path, pool: ThreadPoolExecutor, obstacle: IsolationError | None) -> None:
         self._run, self._out, self._pool, self._obstacle = run, out, pool, obstacle
-        self.cancelled = run.cancelled
+        self.cancelled, self.jobs = run.cancelled, run.plan.jobs
         self.error: BaseException | None = None
         """The first that no trial could take as a notice, such as a full disk. It cancels the run."""
 
@@ -68,7 +68,7 @@ class Runner:
         """Yield each trial as it ends. The next is taken only when a job is free, and none once it is cancelled."""
         waiting, under_way = iter(trials), set[Future[Played]]()
         while True:
-            free = 0 if self.cancelled.is_set() else self._run.plan.jobs - len(under_way)
+            free = 0 if self.cancelled.is_set() else self.jobs - len(under_way)
             under_way |= {self._pool.submit(self.play, *trial) for trial in islice(waiting, free)}
             if not under_way:
                 return
