@@ -75,6 +75,10 @@ class Client:
         """The public key that verifies this door's evidence."""
         return self._record(PublicKey, "GET", "/v1/key")
 
+    def contract(self) -> dict[str, Any]:
+        """The contract that the sidecar enforces, as it was sealed."""
+        return self._call("GET", "/v1/contract")
+
     def create_world(
         self,
         name: str,
@@ -123,6 +127,10 @@ class Client:
 
     def get_trial(self, trial_id: str) -> Trial:
         return self._record(Trial, "GET", _path("trials", trial_id))
+
+    def scenario(self, trial_id: str) -> dict[str, Any]:
+        """The trial's scenario, as its `scenario_digest` covers it."""
+        return self._call("GET", _path("trials", trial_id, "scenario"))
 
     def list_trials(self, *, world: str | None = None, limit: int = 50) -> list[Trial]:
         """The newest first."""

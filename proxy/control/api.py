@@ -35,7 +35,7 @@ from proxy.store import actions, closing, worlds
 from proxy.store.database import Database, NotFoundError
 from proxy.store.trials import Trials
 from proxy.upstream.choosing import Upstreams
-from sealing.config import documents
+from sealing.config import documents, seal
 from sealing.config import scenario as scenarios
 from sealing.config.contract import ID_PATTERN
 from sealing.config.documents import Document, unknown
@@ -90,6 +90,7 @@ class Control:
             self._route("GET", "/metrics", lambda *_: Response(self._metrics.exposition(), media_type=_METRICS)),
             self._route("GET", "/v1/key", lambda *_: evidence.public_key(self._setup.signing_key.public_key())),
             self._route("GET", "/v1/time", lambda *_: {"now": timestamp(self._trials.now())}),
+            self._route("GET", "/v1/contract", lambda *_: self._contract()),
             self._route("POST", "/v1/worlds", self._create_world, status=201),
             self._route("GET", world, self._get_world),
             self._route("DELETE", world, self._delete_world),
@@ -98,6 +99,7 @@ class Control:
             self._route("POST", world + "/trials", self._start_trial, status=201),
             self._route("GET", "/v1/trials", self._list_trials),
             self._route("GET", trial, _of_trial(self._trials.get)),
+            self._route("GET", trial + "/scenario", lambda request, _: self._trials.get(_id(request)).scenario),
             self._route("POST", trial + "/stop-clock", _of_trial(self._trials.stop_clock)),
             self._route("POST", trial + "/close", _of_trial(partial(self._finish, status=Status.CLOSED))),
             self._route("POST", trial + "/cancel", _of_trial(partial(self._finish, status=Status.CANCELLED))),
@@ -138,6 +140,10 @@ class Control:
             raise UnavailableError("the database cannot be used") from error
         own = self._setup.identity
         return _json(Health(version=__version__, seal_digest=own.seal_digest, manifest_digest=own.manifest_digest))
+
+    def _contract(self) -> Response:
+        # As it was sealed: a schema's bounds may be larger than orjson can write.
+        return Response(seal.build(self._setup.contract)[seal.CONTRACT], media_type="application/json")
 
     def _create_world(self, _: Request, body: bytes) -> Record:
         new = documents.validate(NewWorld, _parse(body), "world")

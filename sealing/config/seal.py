@@ -101,11 +101,15 @@ class Seal:
     def open(cls, path: Path) -> Self:
         """Open a seal's folder, or seal a contract file on the fly."""
         if not path.is_dir():
-            return cls._from_files(build(contracts.load(path)), None)
+            return cls.of(contracts.load(path))
         try:
             return cls._from_files(_read(path), path.absolute() / PERMISSIONS)
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             raise _broken(path, f"its files are not those of a seal ({type(error).__name__})") from error
+
+    @classmethod
+    def of(cls, contract: Contract) -> Self:
+        return cls._from_files(build(contract), None)
 
     @classmethod
     def _from_files(cls, files: dict[str, bytes], permissions: Path | None) -> Self:

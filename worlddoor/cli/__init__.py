@@ -13,6 +13,7 @@ from worlddoor.running import interruption
 
 # Each subcommand's module in this package, and its line in `worlddoor --help`.
 _COMMANDS = {
+    "compare": ("comparing", "Say whether the agent got worse between two runs."),
     "db": ("database", "Connect to, upgrade, prune or stop the database."),
     "demo": ("demo", "Test an example refund agent, with no set-up."),
     "explain": ("contracts", "Say whether a call would be allowed, and why."),
@@ -21,11 +22,12 @@ _COMMANDS = {
     "key": ("bundles", "Print the public key that verifies your results."),
     "log": ("database", "Print the recorded calls."),
     "ready": ("running", "Check that the agent's calls go through the proxy."),
-    "report": ("bundles", "Write an HTML report of saved trials."),
+    "report": ("bundles", "Report on saved trials, or merge the shards of a run."),
     "run": ("running", "Run scenarios against an agent, and grade each trial."),
+    "scenario": ("bundles", "Write a first scenario from what a trial did."),
     "seal": ("contracts", "Validate a contract, and save a fixed copy of it."),
     "serve": ("serving", "Run the proxy in front of your API."),
-    "trial": ("trials", "Start, end and list the trials of a running proxy."),
+    "trial": ("trials", "Start, grade and list the trials of a running proxy."),
     "verify": ("bundles", "Check that saved trials have not been changed."),
 }
 _RUN_TRIALS = {"demo", "ready", "run"}

@@ -1,17 +1,18 @@
-"""`grade`, `report`, `verify` and `key`: offline, with no database."""
+"""`grade`, `report`, `scenario`, `verify` and `key`: offline, with no database."""
 
+import json
 import shutil
 from pathlib import Path
 
 import click
 
-from sealing.config import documents
+from sealing.config import documents, toml_text
 from sealing.config.manifest import ManifestSummary
 from sealing.config.seal import Seal
 from sealing.errors import EvidenceError, InputError, UnavailableError
 from sealing.formats.evidence import Verifier
 from sealing.formats.results import Verdict
-from worlddoor import verification
+from worlddoor import drafting, verification
 from worlddoor.bundle import RESULT, Bundle, find
 from worlddoor.cli import options
 from worlddoor.cli.options import PATH
@@ -19,6 +20,11 @@ from worlddoor.cli.output import Exit, say, warn
 from worlddoor.files import replacing
 from worlddoor.report import page, saved_runs, saving, terminal
 from worlddoor.report.summary import Gate, Summary
+
+_DRAFT_NOTE = [
+    "Written from one trial. These checks ask for what the agent did there, right or wrong.",
+    "Delete those that do not matter, and add what its reply and the world's state must show.",
+]
 
 _folders = click.argument("folders", metavar="BUNDLE...", type=PATH, nargs=-1, required=True)
 _key = click.option("--key", type=PATH, metavar="PUBLIC_KEY", help="Verify with this PEM file instead of your own key.")
@@ -97,6 +103,33 @@ def report(folders: tuple[Path, ...], output: Path | None, out: Path | None, key
             page.write(summary, draft)
     terminal.console().print(terminal.summary(summary))
     say(f"Wrote {path}.")
+
+
+@click.command()
+@click.argument("folder", metavar="BUNDLE", type=PATH)
+@click.option("-o", "--output", type=PATH, metavar="FILE", required=True, help="Where to write: .toml or .json.")
+@click.option("--force", is_flag=True, help="Replace the file if it exists.")
+def scenario(folder: Path, output: Path, force: bool) -> None:
+    """Write a first scenario, which asks for what one trial did. BUNDLE is that trial's folder."""
+    bundle, *others = find(folder)
+    if others:
+        raise InputError(f"{folder}: holds {len(others) + 1:,} trials. Name one, such as {bundle.folder}.")
+    if output.exists() and not force:
+        raise InputError(f"{output}: exists already. Give --force to replace it.")
+    document = drafting.scenario(bundle, output.stem)
+    if output.suffix.lower() in (".json", ".jsonl"):
+        text = json.dumps(document, indent=2 if output.suffix.lower() == ".json" else None, ensure_ascii=False) + "\n"
+    else:
+        try:
+            text = "\n".join([*toml_text.comments(_DRAFT_NOTE), "", toml_text.document(document)])
+        except TypeError as error:
+            raise InputError(f"{output}: the scenario holds a null, which TOML lacks. Write a .json file.") from error
+    output.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(output) as draft:
+        draft.write_text(text, encoding="utf-8")
+    if document.get("input") == "":
+        warn("the trial had no input. Write the user's request as `input`.")
+    say(f"Wrote {output}. The trial passes its checks, which may ask for more or less than you mean: read them.")
 
 
 @click.command()

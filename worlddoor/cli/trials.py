@@ -1,18 +1,20 @@
-"""`trial`: starts, ends and lists the trials of a running sidecar."""
+"""`trial`: starts, ends, grades and lists the trials of a running sidecar."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import click
 
-from sealing.config import scenario as scenarios
 from sealing.errors import InputError
 from sealing.formats.records import Trial
 from worlddoor.cli.options import PATH
-from worlddoor.cli.output import Exit, say, warn
+from worlddoor.cli.output import Exit, complain, say, warn
 from worlddoor.client import Client
-from worlddoor.report import terminal
+from worlddoor.report import saved_runs, saving, terminal
+from worlddoor.report.summary import Summary
+from worlddoor.running import by_hand
+from worlddoor.running.suite import DEFAULT_OUT
 
+_trial_id = click.argument("trial_id", metavar="[TRIAL]", required=False)
 _world = click.option("--world", default="default", show_default=True, metavar="NAME", help="The trial's world.")
 
 
@@ -30,26 +32,42 @@ def trial(context: click.Context) -> None:
 @click.pass_obj
 def start(client: Client, scenario: Path | None, world: str, standing: bool) -> Exit:
     """Start a trial, and print its id. SCENARIO is a scenario file."""
-    try:
-        started = client.start_trial(world, scenarios.read(scenario) if scenario else {}, standing=standing)
-    except InputError as error:
-        raise InputError(*(line.replace("scenario:", f"{scenario}:", 1) for line in error.problems)) from error
+    if scenario and standing:
+        raise InputError("--standing: a standing trial has no scenario")
+    started = by_hand.start(client, world, scenario) if scenario else client.start_trial(world, standing=standing)
     _say_with_notices(started, started.trial_id)
     return Exit.NO_VERDICT if started.status == "held" else Exit.FINE
 
 
-def _add_end_command(name: str, end: Callable[[Client, str], Trial], summary: str) -> None:
-    @trial.command(name, help=f"{summary} TRIAL is its id, by default that of the world's open trial.")
-    @click.argument("trial_id", metavar="[TRIAL]", required=False)
-    @_world
-    @click.pass_obj
-    def command(client: Client, trial_id: str | None, world: str) -> None:
-        ended = end(client, trial_id or _open_trial_id(client, world))
-        _say_with_notices(ended, f"{ended.trial_id} {ended.status}")
+@trial.command()
+@_trial_id
+@_world
+@click.option("--grade", is_flag=True, help="Also grade it by its scenario's checks, and save its bundle and reports.")
+@click.option("--reply", metavar="TEXT", help="With --grade: what the agent answered.")
+@click.option("--out", type=PATH, metavar="DIR", help=f"With --grade: where to save.  [default: {DEFAULT_OUT}]")
+@click.pass_obj
+def close(client: Client, trial_id: str | None, world: str, grade: bool, reply: str | None, out: Path | None) -> Exit:
+    """End a trial normally. TRIAL is its id, by default that of the world's open trial."""
+    if not grade and (reply is not None or out):
+        raise InputError("--reply and --out go with --grade")
+    trial_id = trial_id or _open_trial_id(client, world)
+    if grade:
+        return _grade(client, trial_id, reply, out or DEFAULT_OUT)
+    ended = client.close_trial(trial_id)
+    _say_with_notices(ended, f"{ended.trial_id} {ended.status}")
+    if client.scenario(trial_id).get("checks"):
+        warn(f"its scenario has checks, which were not graded. For that, run: worlddoor trial close {trial_id} --grade")
+    return Exit.FINE
 
 
-_add_end_command("close", Client.close_trial, "End a trial normally.")
-_add_end_command("cancel", Client.cancel_trial, "End a trial as cancelled.")
+@trial.command()
+@_trial_id
+@_world
+@click.pass_obj
+def cancel(client: Client, trial_id: str | None, world: str) -> None:
+    """End a trial as cancelled. TRIAL is its id, by default that of the world's open trial."""
+    ended = client.cancel_trial(trial_id or _open_trial_id(client, world))
+    _say_with_notices(ended, f"{ended.trial_id} {ended.status}")
 
 
 @trial.command("list")
@@ -63,6 +81,18 @@ def list_trials(client: Client, world: str | None, limit: int) -> None:
         created, notices = f"{each.created_at.astimezone():%F %T}", " ".join(notice.code for notice in each.notices)
         rows.append((each.trial_id, each.world, each.scenario, each.status, created, notices))
     terminal.print_table(("trial", "world", "scenario", "status", "created", "notices"), rows)
+
+
+def _grade(client: Client, trial_id: str, reply: str | None, out: Path) -> Exit:
+    bundle, result = by_hand.grade(client, trial_id, reply, out)
+    summary = Summary()
+    summary.earlier_failures = saved_runs.failures(out)
+    terminal.console().print(terminal.trial(summary.add(bundle, result).bundle, result))
+    if problem := saving.save(summary, out):
+        complain(problem.message)
+    terminal.console().print(terminal.summary(summary))
+    say(f"Bundle: {bundle.folder}")
+    return summary.exit_status
 
 
 def _open_trial_id(client: Client, world: str) -> str:

@@ -10,7 +10,6 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
 from door.outcomes import NoticeCode
-from sealing.formats.results import Verdict
 from worlddoor.exit_status import Exit
 from worlddoor.report.rates import percent
 from worlddoor.report.summary import Entry, Problem, ScenarioTrials, Summary
@@ -48,7 +47,7 @@ def write(summary: Summary, path: Path) -> None:
 def _trials(tally: ScenarioTrials) -> Iterator[_Case]:
     for entry in tally.entries:
         name, details = f"{tally.scenario}-{entry.number:03}", "\n".join(_details(entry))
-        yield _Case(name, entry.status, *_cause(entry), details, entry.seconds)
+        yield _Case(name, entry.status, *entry.cause, details, entry.seconds)
     begun = {entry.number for entry in tally.entries}
     for number in islice((n for n in count(1) if n not in begun), min(tally.unplayed, MAX_NOT_BEGUN)):
         yield _Case(f"{tally.scenario}-{number:03}", Exit.NO_VERDICT, "not_begun", "the trial was not begun")
@@ -62,7 +61,7 @@ def _rate(tally: ScenarioTrials) -> Iterable[_Case]:
         lines.append(f"not begun: {tally.unplayed:,}")
     for entry in tally.entries:
         if entry.status or entry.earlier:
-            lines += ["", printable(": ".join(_cause(entry))), *_details(entry)]
+            lines += ["", printable(": ".join(entry.cause)), *_details(entry)]
     kind, seconds = "failed" if tally.status is Exit.FAILED else "no_verdict", sum(e.seconds for e in tally.entries)
     return [_Case(tally.scenario, tally.status, kind, reason, "\n".join(lines), seconds)]
 
@@ -70,12 +69,6 @@ def _rate(tally: ScenarioTrials) -> Iterable[_Case]:
 def _problem(problem: Problem) -> _Case:
     name = "the agent uses the door" if problem.kind == NoticeCode.CHECK_SAW_NO_CALLS else "the run is complete"
     return _Case(name, Exit.NO_VERDICT, str(problem.kind), problem.message)
-
-
-def _cause(entry: Entry) -> tuple[str, str]:
-    if entry.status and entry.verdict is Verdict.PASSED:
-        return "worker_failed", "the task passed, but a worker crashed or failed a check"
-    return entry.verdict.value, entry.reason
 
 
 def _details(entry: Entry) -> Iterator[str]:

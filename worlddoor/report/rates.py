@@ -15,6 +15,9 @@ class Rate:
     def __str__(self) -> str:
         return f"{self.passed:,} of {self.graded:,}"
 
+    def __add__(self, other: "Rate") -> "Rate":
+        return Rate(self.passed + other.passed, self.graded + other.graded)
+
     def pass_hat(self, k: int) -> float | None:
         """The unbiased estimate of pass^k, the chance that k trials all pass. pass^1 is the pass rate."""
         return comb(self.passed, k) / comb(self.graded, k) if k <= self.graded else None

@@ -63,6 +63,13 @@ class Entry:
     earlier: tuple["Entry", ...] = ()
     """The attempts at it that the harness failed. They do not count."""
 
+    @property
+    def cause(self) -> tuple[str, str]:
+        """Why it has its status: a word, and a sentence."""
+        if self.status and self.verdict is Verdict.PASSED:
+            return "worker_failed", "the task passed, but a worker crashed or failed a check"
+        return self.verdict.value, self.reason
+
 
 @dataclass(frozen=True)
 class ScenarioTrials:
@@ -231,6 +238,7 @@ class Summary:
         worker_failed |= any(worker.status == "crashed" for worker in result.workers.values())
         strict = self.gate.strict_workers
         status = Exit.FAILED if result.verdict is Verdict.FAILED or (strict and worker_failed) else Exit.FINE
+        status = status if result.verdict in GRADED else Exit.NO_VERDICT
         start, end = result.started_at, result.ended_at
         return Entry(
             scenario=result.scenario,
@@ -238,9 +246,9 @@ class Summary:
             bundle=name,
             verdict=result.verdict,
             reason=cut(result.reason, MAX_CHARACTERS),
-            status=status if result.verdict in GRADED else Exit.NO_VERDICT,
+            status=status,
             worker_failed=worker_failed,
-            irreversible=any(check.irreversible and (strict or check.subject == TASK) for check in failed),
+            irreversible=status is Exit.FAILED and any(c.irreversible for c in failed if strict or c.subject == TASK),
             seconds=(end - start).total_seconds() if start and end else 0,
             details=cut("\n".join(map(printable, _details(result))), MAX_CHARACTERS),
         )

@@ -15,6 +15,7 @@ from sealing.config.contract import AGENT_ENV
 from sealing.formats.results import Result, Verdict
 from worlddoor.exit_status import Exit
 from worlddoor.report import changes
+from worlddoor.report.comparison import Comparison, Kind
 from worlddoor.report.rates import Rate, percent
 from worlddoor.report.summary import GRADED, UNGRADED, ScenarioTrials, Summary
 from worlddoor.report.text import cut, printable, tail
@@ -32,6 +33,10 @@ _STYLES = {
     "refused": "red",
     "crashed": "red",
     "no_calls": "dim",
+    "regressed": "red",
+    "mended": "green",
+    "new": "cyan",
+    "gone": "dim",
 }
 _STATUS_STYLES = {Exit.FINE: "green", Exit.FAILED: "red"}
 
@@ -77,8 +82,12 @@ def trial(name: str, result: Result) -> RenderableType:
         "state": [] if passed else list(map(_text, changes.of_state(result, MAX_LINES))),
         "stderr": list(_crashes(result)),
     }
+    return _labelled(heading, sections.items())
+
+
+def _labelled(heading: Text, sections: Iterable[tuple[str, Sequence[Text]]]) -> RenderableType:
     grid = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
-    for label, lines in sections.items():
+    for label, lines in sections:
         if lines:
             grid.add_row(label, Group(*lines))
     return _Trimmed(Group(heading, Padding(grid, (0, 0, 0, 2), expand=False))) if grid.rows else heading
@@ -98,8 +107,27 @@ def summary(summary: Summary) -> RenderableType:
         table.add_row(_scenario(tally), *counts, first, *([_interval(tally.rate)] if ks else []), *others)
     gated = (_line("failed", f"{t.scenario}: {t.reason}") for t in tallies if t.reason and t.status is Exit.FAILED)
     notes = (Text(printable(note, keep="\n"), "yellow") for note in _notes(summary))
-    headline = Text(summary.headline, f"bold {_STATUS_STYLES.get(summary.exit_status, 'yellow')}")
-    return _Trimmed(Group(table, Text(), *gated, *notes, headline))
+    return _Trimmed(Group(table, Text(), *gated, *notes, _headline(summary.headline, summary.exit_status)))
+
+
+def comparison(comparison: Comparison) -> RenderableType:
+    """Each scenario that changed, with why, and last the answer."""
+    parts = []
+    for change in comparison.changes:
+        if change.kind is not Kind.UNCHANGED:
+            old, new, p_value = change.cells()
+            rates = f"{old}, now {new}" if change.old and change.new else new if change.new else old
+            heading = _line(change.kind, change.scenario)
+            heading.stylize("bold")
+            heading.append(f": passed {rates}" + (f" (p: {p_value})" if p_value else ""))
+            parts.append(_labelled(heading, [(label, [_text(text)]) for label, text in change.details]))
+    problems = (Text(printable(f"Of {label}: {text}", keep="\n"), "yellow") for label, text in comparison.problems())
+    ending = [*problems, *map(Text, comparison.notes()), _headline(comparison.headline, comparison.exit_status)]
+    return Group(*parts, *([Text()] if parts else []), *ending)
+
+
+def _headline(text: str, status: Exit) -> Text:
+    return Text(text, f"bold {_STATUS_STYLES.get(status, 'yellow')}")
 
 
 def _notes(summary: Summary) -> Iterator[str]:
