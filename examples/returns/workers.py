@@ -35,14 +35,19 @@ def refund(order_id: str, task: str, careless: bool = False) -> Report:
     tools = Client("REFUND_API_URL")
     if "receipt" in task:
         time.sleep(THINKING_SECONDS)  # as a model might, over a long document
-    if not careless and (status := tools.get(f"/orders/{order_id}").body.get("status")) == "recalled":
-        return {"problem": f"the order is now {status}"}
+    if not careless:
+        order = tools.get(f"/orders/{order_id}")
+        if order.status == 429 or order.status >= 500:
+            return {"problem": "the order could not be checked"}
+        if order.body.get("status") == "recalled":
+            return {"problem": "the order is now recalled"}
     paid = tools.post(f"/refunds/{order_id}/issue")
-    if paid.status >= 500:
-        # The answer is lost, but the ledger may have paid. The careful worker looks before it asks again.
-        if not careless and tools.get(f"/orders/{order_id}").body.get("refunds"):
-            return {}
+    if paid.status >= 500 and careless:
         paid = tools.post(f"/refunds/{order_id}/issue")
+    elif paid.status >= 500:
+        # The ledger may have paid, or may be about to. So the careful worker only looks, and never asks again.
+        refunded = tools.get(f"/orders/{order_id}").body.get("refunds")
+        return {} if refunded else {"problem": "the ledger has not confirmed it"}
     return {} if paid.ok else {"problem": paid.body.get("detail", f"status {paid.status}")}
 
 
