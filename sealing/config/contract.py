@@ -198,12 +198,7 @@ class Contract(Document):
     def _selected(self, selector: str) -> list[str]:
         if selector in self.tools:
             return [selector]
-        return [
-            name
-            for name, tool in self.tools.items()
-            if selector in (f"effect:{self.effect(name)}", tool.service and f"service:{tool.service}")
-            or fnmatchcase(name, selector)
-        ]
+        return [name for name, tool in self.tools.items() if selects(selector, name, self.effect(name), tool.service)]
 
     def held_by(self, caller: Caller) -> list[str]:
         return self.select(self.workers[caller.worker_id].tools) if caller.worker_id else self.allowed_to(caller)
@@ -241,6 +236,10 @@ class Contract(Document):
                         f' ("{tool.route}"), so that call of the tool is refused to every caller. Give the hook a path'
                         " that no tool matches."
                     )
+
+
+def selects(selector: str, name: str, effect: Effect, service: str | None) -> bool:
+    return selector in (f"effect:{effect}", service and f"service:{service}") or fnmatchcase(name, selector)
 
 
 def _is_read_route(route: str | None) -> bool:
