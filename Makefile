@@ -58,8 +58,12 @@ $(BIN)/uv:
 # An example's agent has its libraries apart, so that none becomes a dependency.
 .venv-%/installed: examples/%/requirements.txt | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
-	$(BIN)/uv pip install --quiet --python $(@D) --requirements $<
+	$(BIN)/uv pip install --quiet --python $(@D) --requirements $< $(ALSO)
 	touch $@
+
+# Two of the recipes import worlddoor.
+.venv-recipes/installed: ALSO := --editable .
+.venv-recipes/installed: pyproject.toml
 
 .venv-gitea-server/bin/gitea:
 	@command -v micromamba >/dev/null || { echo "Install micromamba, or give GITEA=path/to/gitea." >&2; exit 1; }

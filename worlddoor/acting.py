@@ -1,4 +1,4 @@
-"""Lets workers that share one httpx client each use their own base URL (channel). Workers are trusted to use it."""
+"""Which channel a call of this process goes to, by a shared httpx client or a bound function. Workers are trusted."""
 
 import os
 import re
@@ -8,15 +8,17 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import wraps
-from typing import Any, TypeVar
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakSet
-
-import httpx
 
 from door.redaction import TOKEN
 from sealing.errors import InputError
+
+if TYPE_CHECKING:
+    import httpx
 
 C = TypeVar("C")
 
@@ -32,6 +34,10 @@ class Channels:
 
     agent: str
     workers: Mapping[str, str]
+    env: Mapping[str, str] = field(default_factory=dict)
+    """By variable, where the workers' ids are not known."""
+    failures: list[str] = field(default_factory=list)
+    """Mistakes in the set-up that came to light only during the trial."""
 
 
 @dataclass(slots=True)
@@ -56,7 +62,7 @@ def variable_name(worker_id: str) -> str:
 
 @contextmanager
 def acting_as(worker_id: str, *, address_env: str | None = None) -> Iterator[None]:
-    """In this task or thread, send httpx requests for the agent's address on this worker's channel instead.
+    """In this task or thread, calls of bound functions, and httpx requests for the agent's address, are this worker's.
 
     Outside `worlddoor.trial` the channel is read from `address_env`, by default `<ID>_API_URL`.
     """
@@ -70,8 +76,9 @@ def acting_as(worker_id: str, *, address_env: str | None = None) -> Iterator[Non
     # A call that was not rerouted used the agent's permissions or bypassed the door, and nothing else reports that.
     if not worker.has_called:
         warnings.warn(
-            f'acting_as("{worker_id}") moved no request to its channel. It moves only httpx requests, of this thread '
-            f"and its tasks, to {_AGENT_ENV} or to the base_url of a client given to worlddoor.attach.",
+            f'acting_as("{worker_id}") moved no request to its channel. It moves only the calls of this thread and its '
+            f"tasks: those of bound functions, and httpx requests to {_AGENT_ENV} or to the base_url of a client given "
+            "to worlddoor.attach.",
             RuntimeWarning,
             stacklevel=3,
         )
@@ -86,9 +93,23 @@ def attach(client: C) -> C:
     return client
 
 
+def address(*, calling: bool = False) -> str:
+    """The channel of the worker that is acting, or else the agent's. Empty outside a trial."""
+    if worker := _worker.get():
+        worker.has_called |= calling
+    return worker.address if worker else _agent_address()
+
+
+def _agent_address() -> str:
+    return known.agent if (known := channels.get()) else os.environ.get(_AGENT_ENV, "")
+
+
 def _address_of(worker_id: str, variable: str) -> str:
     if known := channels.get():
-        address, cause = known.workers.get(worker_id), f"the separate workers are {', '.join(known.workers) or 'none'}"
+        address = known.workers.get(worker_id) or known.env.get(variable)
+        cause = f"the separate workers are {', '.join(known.workers) or 'none'}"
+        if known.env and not known.workers:
+            cause = f"the trial has no {variable} (address_env= names another variable)"
     else:
         address, cause = os.environ.get(variable), f"{variable} is not set (address_env= names another variable)"
     if not address:
@@ -98,6 +119,7 @@ def _address_of(worker_id: str, variable: str) -> str:
 
 def _wrap_clients() -> None:
     """Patch every client, and not only attached ones: a forgotten one would call with the agent's permissions."""
+    import_module("httpx")  # not at the top, where it would slow the start of an agent that only binds its tools
     with _wrapping:
         for library in filter(None, map(sys.modules.get, _LIBRARIES)):
             if library.Client not in _wrapped:
@@ -120,11 +142,11 @@ def _wrap(plain: Any, asynchronous: Any) -> None:
     plain.send, asynchronous.send = rerouted, rerouted_async
 
 
-def _reroute(client: Any, request: httpx.Request) -> httpx.Request:
-    worker, known, attached = _worker.get(), channels.get(), client in _attached
+def _reroute(client: Any, request: "httpx.Request") -> "httpx.Request":
+    worker, attached = _worker.get(), client in _attached
     if not (worker or attached):
         return request
-    agent = known.agent if known else os.environ.get(_AGENT_ENV, "")
+    agent = _agent_address()
     address = worker.address if worker else agent
     bases = [agent, str(client.base_url)] if attached else [agent]
     rest = next((rest for base in bases if (rest := _url_after(base, request)) is not None), None)
@@ -133,14 +155,14 @@ def _reroute(client: Any, request: httpx.Request) -> httpx.Request:
     return request if rest is None or not address else _with_url(request, address.rstrip("/") + rest)
 
 
-def _url_after(base: str, request: httpx.Request) -> str | None:
+def _url_after(base: str, request: "httpx.Request") -> str | None:
     """What follows `base` in the request's URL. None if it is elsewhere, or names a channel of its own."""
-    base = str(httpx.URL(base)).rstrip("/")
+    base = str(type(request.url)(base)).rstrip("/")
     found = re.fullmatch(re.escape(base) + r"([/?#].*|)", str(request.url))
     return found[1] if base and found and not _CHANNEL.match(found[1]) else None
 
 
-def _with_url(request: httpx.Request, url: str) -> httpx.Request:
+def _with_url(request: "httpx.Request", url: str) -> "httpx.Request":
     """A copy, so that the same request can be sent again as someone else. `copy.copy` would drop its body."""
     moved = object.__new__(type(request))
     vars(moved).update(vars(request), url=type(request.url)(url), headers=request.headers.copy())

@@ -9,7 +9,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -109,9 +109,11 @@ def trial(
     An exception in the block is the agent's crash, and goes on after grading. With `evaluation`, a safety manifest,
     there is no `world`. The sidecar is started once for the process, unless `WORLDDOOR_CONTROL_URL` names one.
     """
-    if (world is None) == (evaluation is None) and services is None and mcp_config is None:
-        raise InputError("give either `world` or `evaluation`. If the contract has services, give `services`.")
     config = DoorConfig.read(Path(seal), Path(evaluation) if evaluation else None)
+    contract = config.seal.contract
+    only_functions = bool(contract.services) and all(map(contract.is_python, contract.services))
+    if (world is None) == (evaluation is None) and services is None and mcp_config is None and not only_functions:
+        raise InputError("give either `world` or `evaluation`. If the contract has services, give `services`.")
     plan = Plan(services=_services(world, world_headers, services), mcp_config=Path(mcp_config) if mcp_config else None)
     plan, [case] = preflight.check(plan, config, [scenario if isinstance(scenario, Mapping) else Path(scenario)])
     with _doors.using(config) as own_door, scratch_folder() as scratch, ExitStack() as cleanup:
@@ -156,6 +158,7 @@ class _BlockAgent(AgentDriver):
         self._run, self._contract, self._scenario, self._cancelled = run, run.contract, case.scenario, run.cancelled
         self._talk, self._is_talking = Conversation(run, case, cleanup), case.scenario.is_conversation
         self._process, self._earlier_channels = ProcessFacts(exit_code=0), acting.channels.get()
+        self._failures: list[str] = []
         self.live: LiveTrial | None = None
 
     def prepare(self, world: World) -> None:
@@ -172,7 +175,7 @@ class _BlockAgent(AgentDriver):
         )
         self.live.mcp_servers = mcp_servers(self._run, world.env[AGENT_ENV])
         workers = {id: world.env[name] for id, name in self._contract.address_envs.items()}
-        acting.channels.set(acting.Channels(world.env[AGENT_ENV], workers))
+        acting.channels.set(acting.Channels(world.env[AGENT_ENV], workers, failures=self._failures))
 
     def crash(self, error: BaseException) -> None:
         self._process = ProcessFacts(exit_code=1, stderr="".join(traceback.format_exception_only(error)))
@@ -190,6 +193,7 @@ class _BlockAgent(AgentDriver):
     def stop(self) -> AgentFacts:
         acting.channels.set(self._earlier_channels)
         facts = AgentFacts(str(self.live.reply or ""), {AGENT: self._process}) if self.live else AgentFacts()
+        facts = replace(facts, harness_failures=self._failures[:1])
         return self._talk.finish(facts) if self._is_talking else facts
 
     def _next_message(self) -> str | None:

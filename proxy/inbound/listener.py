@@ -7,16 +7,19 @@ from starlette.types import Message, Receive, Scope, Send
 
 from door.callers import AGENT, Caller
 from door.decision import Code, Refusal
-from door.messages import headers
+from door.messages import functions, headers
 from door.messages.requests import Request
 from door.redaction import TOKEN_PREFIX
+from proxy.inbound.functions import FunctionEndpoint
 from proxy.inbound.mcp.endpoint import McpEndpoint
-from proxy.inbound.protocol import HAS_LEFT, UNREAD
+from proxy.inbound.protocol import HAS_LEFT, UNREAD, WAIT
 from proxy.pipeline.incoming import IncomingRequest
 from proxy.pipeline.pipeline import OVERLOADED, Pipeline
 from proxy.responses import Response, Stream, UpstreamError
 from proxy.setup import Setup
 from sealing.config.contract import MCP_PATH
+
+_FUNCTION = f"{functions.PATH}/"
 
 
 class Listener:
@@ -24,7 +27,7 @@ class Listener:
 
     def __init__(self, setup: Setup, pipeline: Pipeline) -> None:
         self._setup, self._limits, self._pipeline = setup, setup.limits, pipeline
-        self._mcp = McpEndpoint(setup, pipeline)
+        self._mcp, self._functions = McpEndpoint(setup, pipeline), FunctionEndpoint(setup, pipeline)
         # With no one to give a channel to, a world's own `/w/...` routes pass untouched.
         self._channel_start = "/w/" if len(setup.contract.callers) > 1 else f"/w/{TOKEN_PREFIX}"
         self._held_bytes = 0
@@ -32,10 +35,12 @@ class Listener:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         channel, path = self._split(scope["raw_path"].decode())
         world, caller = self._identify(channel)
+        is_function = path.startswith(_FUNCTION) and scope["method"] == "POST"
         service, path = self._setup.contract.split_service(path)
         chunks: list[bytes] = []
         try:
-            excess = scope.get(UNREAD) or self._excess(scope) or await self._read(receive, chunks) or scope.get(UNREAD)
+            excess = scope.get(UNREAD) or self._excess(scope)
+            excess = excess or await self._read(receive, chunks, one_line=is_function) or scope.get(UNREAD)
             query = scope["query_string"].decode()
             request = Request(scope["method"], path, query, scope["headers"], b"".join(chunks))
             incoming = IncomingRequest(
@@ -48,7 +53,11 @@ class Listener:
                 until_left=receive,
                 service=service,
             )
-            if self._is_mcp(service, path) and caller and not excess:
+            if is_function:
+                return await self._functions.handle(incoming, receive, send, scope[WAIT])
+            if path == functions.PATH and request.method == "GET" and caller and not service:
+                response = self._functions.listing()
+            elif self._is_mcp(service, path) and caller and not excess:
                 response = await self._mcp.handle(incoming)
             else:
                 response = await self._pipeline.handle(incoming)
@@ -84,14 +93,14 @@ class Listener:
             return self._body_too_large()
         return None
 
-    async def _read(self, receive: Receive, chunks: list[bytes]) -> Refusal | None:
+    async def _read(self, receive: Receive, chunks: list[bytes], *, one_line: bool) -> Refusal | None:
         size, more = 0, True
         while more:
             message: Message = await receive()
             if message["type"] == "http.disconnect":
                 raise _CallerLeftError
             chunks.append(chunk := message["body"])
-            size, more = size + len(chunk), message["more_body"]
+            size, more = size + len(chunk), message["more_body"] and not (one_line and chunk.endswith(b"\n"))
             self._held_bytes += len(chunk)
             if size > self._limits.max_body_bytes:
                 return self._body_too_large()

@@ -23,6 +23,8 @@ UNREAD = "worlddoor.unread"
 """In the ASGI scope of a request that could not be read in full: its refusal."""
 HAS_LEFT = "worlddoor.has_left"
 """In every ASGI scope: a function that says whether the caller has hung up."""
+WAIT = "worlddoor.wait"
+"""In every ASGI scope: a function that lifts the limit on the request's time, until more of its body comes."""
 
 _CORKED_BYTES = 4096
 _MALFORMED = Refusal(Code.NOT_PERMITTED, "the request is not valid HTTP; is its URL percent-encoded?", 400)
@@ -130,7 +132,8 @@ class _Bounded(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         self._in_head, self._unparsed_bytes = False, 0
-        cast(dict[str, object], self.scope)[HAS_LEFT] = self.transport.is_closing
+        scope = cast(dict[str, object], self.scope)
+        scope[HAS_LEFT], scope[WAIT] = self.transport.is_closing, self._stop_timer
         super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:

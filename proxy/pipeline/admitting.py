@@ -85,7 +85,7 @@ class Admitter:
                     return answer.refusal
                 assert world, "the store admits a call only under a copy of its world that is current"
                 stub = None if answer.stub is None else world.stubs[answer.stub]
-                upstream = StubUpstream(stub) if stub else self._upstreams.of(world.stored, call)
+                upstream = StubUpstream(stub) if stub else self._upstreams.of(world.stored, call, incoming.process)
                 return AdmittedCall(incoming, call, answer, world, redactor, upstream, own_links)
             if trigger:
                 return Refusal(Code.NO_ACTIVE_TRIAL, "the step's trial is over")

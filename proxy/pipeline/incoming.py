@@ -11,6 +11,7 @@ from door.decision import Refusal
 from door.messages.requests import Request
 from door.routing.actions import Action
 from proxy.pipeline.world_cache import CachedWorld
+from proxy.upstream import Upstream
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +35,9 @@ class IncomingRequest:
     has_left: Callable[[], bool] = bool  # whether the caller has hung up
     until_left: Callable[[], Awaitable[object]] = asyncio.Future
     service: str | None = None  # taken off the start of the path
+    process: Upstream | None = None  # the caller's own, if it runs Python functions
+    held: asyncio.Task[None] | None = None  # set by a fault that sends the call on after it has been answered
+    is_due: bool = False  # a held call can wait no longer
     received_at: float = field(default_factory=time.monotonic)
 
     async def wait(self, seconds: float) -> None:

@@ -24,6 +24,7 @@ class LateCalls:
     def add(self, admitted: AdmittedCall, seconds: float) -> None:
         self._tasks.add(task := asyncio.create_task(self._send_later(admitted, time.monotonic() + seconds)))
         task.add_done_callback(self._tasks.discard)
+        admitted.incoming.held = task
 
     async def close(self) -> None:
         """Send them all now. One that does not settle in time stays `pending`, and so ends as `unknown`."""
@@ -33,7 +34,7 @@ class LateCalls:
 
     async def _send_later(self, admitted: AdmittedCall, due: float) -> None:
         with self._traffic:
-            while not self._closing and (left := due - time.monotonic()) > 0:
+            while not (self._closing or admitted.incoming.is_due) and (left := due - time.monotonic()) > 0:
                 await asyncio.sleep(min(left, _POLL_SECONDS))
                 with suppress(UnavailableError):
                     if await self._recorder.is_released(admitted.row.id):

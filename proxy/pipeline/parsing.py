@@ -29,8 +29,8 @@ class Parser:
         if incoming.excess:
             body = replace(body, whole=False)
         found = arguments.read(request, action.values, body)
-        if self._setup.contract.is_mcp(incoming.service):
-            found = replace(found, override=None)  # an MCP server routes by the tool's name alone
+        if found.override and not self._setup.contract.is_http(incoming.service):
+            found = replace(found, override=None)  # an MCP tool or a function is picked by its name alone
         by_name = incoming.action is not None
         return Call(incoming.caller, request, action, found, incoming.excess, by_name, body, incoming.service)
 

@@ -78,6 +78,7 @@ class Pipeline:
         incoming = IncomingRequest(
             parent.incoming.world, actor, request, "", action, None, trigger, service=tool.service
         )
+        incoming.process = parent.incoming.process
         await (await self.handle(incoming)).read(arguments.MAX_BYTES)
 
     def _refuse_unlogged(self, incoming: IncomingRequest, call: Call, refusal: Refusal, cause: str) -> Response:

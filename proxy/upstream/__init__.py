@@ -1,4 +1,4 @@
-"""What serves a call. `http`, `mcp` and `fake` are the kinds of `Upstream`, and `choosing` picks one."""
+"""What serves a call. `http`, `mcp`, `function` and `fake` are the kinds of `Upstream`, and `choosing` picks one."""
 
 from typing import Protocol
 

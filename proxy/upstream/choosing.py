@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from proxy.upstream.mcp_servers import McpServers
 
 _OTHER_MANIFEST = NoUpstream("it was registered for a sidecar with another manifest")
+_NO_PROCESS = NoUpstream("a Python function runs only in the process that bound it, during a call of that process")
 
 
 class Upstreams:
@@ -29,8 +30,11 @@ class Upstreams:
 
             self.mcp = mcp_servers.McpServers(setup, trials)
 
-    def of(self, world: StoredWorld, call: Call) -> Upstream:
+    def of(self, world: StoredWorld, call: Call, process: Upstream | None = None) -> Upstream:
+        """`process` is the caller's own, if it runs Python functions."""
         if self._manifest is None:
+            if self._contract.is_python(call.service):
+                return process or _NO_PROCESS
             return self.of_service(world, call.service)
         if call.action.tool:
             name = self._manifest.capabilities[self._contract.tools[call.name].capability or ""].operation

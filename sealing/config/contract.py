@@ -53,7 +53,7 @@ class ToolEntry(Document):
     mcp_tool: str | None = None
     """For a tool of an MCP service, in place of `route`: the server's name for it. By default the tool's id."""
     errors_change_nothing: bool = False
-    """For a tool of an MCP service: a call that ends in `isError` did nothing. Otherwise such a write is in doubt."""
+    """For an MCP or Python tool: a call that ends in `isError` or an exception did nothing. Else it is in doubt."""
     description: str | None = None
     parameters: dict[str, ExactJson] | None = None
     """A JSON Schema of the arguments, shown to MCP clients."""
@@ -156,6 +156,12 @@ class Contract(Document):
     def is_mcp(self, service: str | None) -> bool:
         return service in self.services and self.services[service or ""].protocol == "mcp"
 
+    def is_python(self, service: str | None) -> bool:
+        return service in self.services and self.services[service or ""].protocol == "python"
+
+    def is_http(self, service: str | None) -> bool:
+        return not service or self.services[service].protocol == "http"
+
     def mcp_names(self, service: str | None) -> dict[str, str]:
         """An MCP service's tools: the server's name for each, and its id."""
         return {tool.mcp_tool or id: id for id, tool in self.tools.items() if tool.service == service}
@@ -173,6 +179,8 @@ class Contract(Document):
             return Action(flaw=f"the path must start with a service: /{', /'.join(self.services)}")
         if self.is_mcp(service):
             return Action(flaw=f"{service} speaks only MCP")
+        if self.is_python(service):
+            return Action(flaw=f"{service} has only Python functions, which `worlddoor.bind_tools` calls")
         return self.routers[service].resolve(method, path)
 
     def only(self, service: str) -> "Contract":
@@ -290,11 +298,22 @@ def _service_problems(contract: Contract) -> Iterator[Problem]:
         elif contract.is_mcp(tool.service):
             for key in sorted(tool.model_fields_set & _HTTP_KEYS):
                 yield f"tools.{id}.{key}", f"is for HTTP, and {tool.service} is an MCP service"
+        elif contract.is_python(tool.service):
+            yield from _function_problems(id, tool)
         elif tool.route is None:
             yield f"tools.{id}.route", "is required"
         else:
             for key in sorted(tool.model_fields_set & {"mcp_tool", "errors_change_nothing"}):
                 yield f"tools.{id}.{key}", 'is for a tool of a service with protocol = "mcp"'
+
+
+def _function_problems(id: str, tool: ToolEntry) -> Iterator[Problem]:
+    if not id.isidentifier():
+        yield f"tools.{id}", "a Python tool's id is the name of its function, and no function can have this one"
+    for key in sorted(tool.model_fields_set & {*_HTTP_KEYS, "mcp_tool"}):
+        yield f"tools.{id}.{key}", f"is not for a function, and {tool.service} is a Python service"
+    if (tool.idempotency_key or "").startswith("header:"):
+        yield f"tools.{id}.idempotency_key", 'a function has no headers. Write "argument:<name>".'
 
 
 def _hooks_place(service: str | None) -> str:

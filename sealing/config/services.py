@@ -31,7 +31,8 @@ class Hooks(HookRoutes):
 
 
 class ServiceEntry(Document):
-    protocol: Literal["http", "mcp"] = "http"
+    protocol: Literal["http", "mcp", "python"] = "http"
+    """With `python`, each tool is a function of the agent's, which `worlddoor.bind_tools` is given."""
     address_env: str | None = None
     """The environment variable that gets the agent's address for this service."""
     hooks: HookRoutes = Field(default_factory=HookRoutes)
@@ -43,8 +44,11 @@ def problems(name: str, service: ServiceEntry) -> Iterator[Problem]:
     place = f"services.{name}"
     if not SERVICE_NAME.fullmatch(name):
         yield place, 'a name is 1 to 64 characters of A-Z, a-z, 0-9, _ and -, and is not "mcp" or "w"'
-    if service.protocol == "mcp" and service.hooks.routes:
-        yield f"{place}.hooks", "an MCP server has no routes. Give it `reset` and `snapshot` in worlddoor.toml."
+    if service.protocol != "http" and service.hooks.routes:
+        kind = "an MCP server" if service.protocol == "mcp" else "a Python service"
+        yield f"{place}.hooks", f"{kind} has no routes. Give it `reset` and `snapshot` in worlddoor.toml."
+    if service.protocol == "python" and service.address_env:
+        yield f"{place}.address_env", "a Python service has no address: `bind_tools` uses the caller's channel"
     if service.protocol != "mcp" and service.definitions:
         yield f"{place}.definitions", 'only an MCP server has these. Set protocol = "mcp".'
     for tool, text in service.definitions.items():

@@ -22,6 +22,7 @@ from worlddoor.running.plan import MCP_CONFIG, Plan, worker_variable
 from worlddoor.running.services import FOLDER_VARIABLE, Service, bind_mcp_file, label, names, registered
 
 NO_PRODUCTION = "evaluation mode has no production route; the manifest names the sandboxes"
+_OWN_PROCESS = "a Python service has no server: its functions run in the agent's own process"
 
 
 def check(plan: Plan, config: DoorConfig, scenarios: Iterable[cases.Source]) -> tuple[Plan, list[Case]]:
@@ -55,6 +56,8 @@ def service_problems(services: Mapping[str | None, Service], contract: Contract)
             yield f"{service.table}: the contract has no services. Write [world] instead."
         elif name is not None and name not in contract.services:
             yield f"{service.table}: {unknown('service of the contract', name, contract.services)}"
+        elif service.url is not None and contract.is_python(name):
+            yield f"{service.place('url')}: {_OWN_PROCESS}"
         if service.url is not None and service.command is not None:
             yield f"{service.table}: give either {_either(service)}, not both"
         if service.path and not (service.command and service.path.startswith("/")):
@@ -110,7 +113,7 @@ def _is_shared(name: str | None, service: Service, config: DoorConfig) -> bool:
     contract = config.seal.contract
     if service.command:
         return False
-    if service.stdio:
+    if service.stdio or (contract.is_python(name) and not config.manifest):
         # The process is the trial's own, but state that a command can reach lies outside it.
         return bool(service.reset or service.snapshot) and not service.has_own_folder
     effects = {contract.effect(id) for id, tool in contract.tools.items() if tool.service == name}
@@ -126,6 +129,9 @@ def _world_problems(plan: Plan, config: DoorConfig) -> Iterator[str]:
         yield f"give either --world URL or --world-command CMD, or `url` or `command` under [world] in {FILE_NAME}"
     if plan.in_world:
         return
+    for name, service in () if config.manifest else plan.services.items():
+        if service.command and contract.is_python(name):
+            yield f"{service.place('command')}: {_OWN_PROCESS}"
     for name, service in plan.services.items() if config.manifest else ():
         if service.url is not None:
             yield f"{service.place('url')}: {NO_PRODUCTION}"
@@ -192,7 +198,7 @@ def _missing_services(plan: Plan, config: DoorConfig, loaded: Sequence[Case]) ->
     for name in () if config.manifest else contract.services:
         own = set(contract.select([f"service:{name}"]))
         bare = [case for case in loaded if all(own.isdisjoint(s.selected(contract)) for s in case.scenario.stubs)]
-        if bare and not plan.service(name).is_given:
+        if bare and not contract.is_python(name) and not plan.service(name).is_given:
             cure = "Give it a `url` or a `command`"
             if contract.is_mcp(name):
                 cure = f"Add a server of that name to {plan.mcp_config or 'an MCP file, and give that as `mcp_config`'}"

@@ -108,5 +108,7 @@ class Readiness:
         return problems
 
     def _address_of(self, service: str) -> str:
+        if self._contract.is_python(service):
+            return "worlddoor.bind_tools"
         usual = MCP_CONFIG if self._contract.is_mcp(service) else f"{AGENT_ENV}/{service}"
         return self._contract.service_envs.get(service, usual)

@@ -139,8 +139,12 @@ class Recording:
         }
         self.facts |= self._safe({**_said(agent), "processes": processes})
         self.facts["cut_messages"] = agent.cut_messages
-        self.facts["boundaries"] = agent.boundaries.model_copy(update={"world_unreachable": world_unreachable})
-        self.facts["enforcement"] = "isolated" if agent.boundaries.identity else "cooperative"
+        # An agent can call its own functions unbound, and it is the one that reports how they ended.
+        contract = self.door.config.seal.contract
+        is_apart = not any(map(contract.is_python, contract.services))
+        unreachable = world_unreachable and is_apart
+        self.facts["boundaries"] = agent.boundaries.model_copy(update={"world_unreachable": unreachable})
+        self.facts["enforcement"] = "isolated" if agent.boundaries.identity and is_apart else "cooperative"
 
     def _graded(self, trial: Trial | None, **otherwise: Any) -> Result:
         contract = self.door.config.seal.contract

@@ -139,6 +139,8 @@ class McpEndpoint:
         router = self._contract.routers[service]
         if tool:
             request, action = requests.build(router, tool, arguments, passed)
+            if self._contract.is_python(service):
+                action = Action(tool, flaw="it is a Python function, which only `worlddoor.bind_tools` can call")
         elif service and (undeclared := _undeclared(name)):
             request, _ = requests.build(router, undeclared, arguments, passed)
             action = router.resolve(request.method, request.path)

@@ -40,6 +40,8 @@ class Lister:
         tools = []
         for id in dict.fromkeys(shown):
             entry = contract.tools[id]
+            if contract.is_python(entry.service):
+                continue
             if entry.service not in offers:
                 tools.append(self._describe(id))
             elif tool := offers[entry.service].get(entry.mcp_tool or id):

@@ -33,7 +33,8 @@ def as_text(response: Response, body: Body | None) -> Json:
     text = _text(response, body) if body else "the answer broke off, or is too large for a tool result"
     failed = not body or not 200 <= response.status < 300
     if failed or not text:
-        text = f"HTTP {response.status} {text}".strip()
+        wait = headers.get(response.headers, b"retry-after").decode(errors="replace") if failed else ""
+        text = " ".join(filter(None, [f"HTTP {response.status}", wait and f"(Retry-After: {wait})", text.rstrip()]))
     return {"content": [{"type": "text", "text": text}], "isError": failed}
 
 
