@@ -39,6 +39,13 @@ class Redactor:
     def text(self, text: str) -> str:
         if TOKEN_PREFIX in text:
             text = TOKEN.sub(MARK, text)
+        return self._without_literals(text) if self._hidden else text
+
+    def literals_in(self, data: bytes) -> bytes:
+        """Hide the literals, and leave channel tokens as they are."""
+        return self._without_literals(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+
+    def _without_literals(self, text: str) -> str:
         for literal, part in self._hidden:
             if part in text:
                 text = _spellings(literal).sub(MARK, text)

@@ -39,7 +39,7 @@ class Options:
     services: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """In place of `world`, for a contract with services: each one's `url` and `headers`."""
     secrets: Sequence[str] = ()
-    """What the world may repeat in its answers, and the log must not."""
+    """What the world may repeat in its answers, and neither the log nor a caller may get."""
     evaluation: Path | None = None
     host: str = "127.0.0.1"
     port: int = 8080

@@ -89,7 +89,7 @@ class Client:
         services: Mapping[str, Mapping[str, Any]] | None = None,
         secrets: Iterable[str] = (),
     ) -> World:
-        """`services` has each one's `url` and `headers`. `secrets` are kept out of the log, as headers' values are.
+        """`services` has each one's `url` and `headers`. `secrets` are kept out of the log and out of answers.
 
         In evaluation mode, a `url` or `operations` names the world's own copy of the manifest's sandboxes.
         """

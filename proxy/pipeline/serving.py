@@ -66,12 +66,15 @@ class Answer:
         self.kept: list[bytes] = []
         self._room = self.most_kept = max(setup.limits.log_body_bytes + bodies.CUT_MARGIN, arguments.MAX_BYTES)
         self._rewriter: BodyRewriter | None = None
+        # A range is counted in the world's own bytes.
+        relinks, secrets = setup.contract.rewrite_urls and self.status != _PARTIAL, admitted.world.withheld
         if admitted.links:
             self.headers = admitted.links.in_headers(self.headers, self._request.target)
+            if secrets:
+                self.headers = [(name, secrets.literals_in(value)) for name, value in self.headers]
             if not bodiless and rewriting.is_readable_text(self._type, self.coding):
-                self._rewriter = BodyRewriter(admitted.links, self._type, self.coding)
-        # A range is counted in the world's own bytes.
-        self._rewrites = bool(self._rewriter) and setup.contract.rewrite_urls and self.status != _PARTIAL
+                self._rewriter = BodyRewriter(admitted.links, self._type, self.coding, relinks=relinks, secrets=secrets)
+        self._rewrites = bool(self._rewriter and (relinks or secrets)) and self.status != _PARTIAL
 
     @property
     def is_kept_whole(self) -> bool:
@@ -84,8 +87,8 @@ class Answer:
 
     def link_flags(self, *, early: bool) -> list[Flag]:
         """`early` says that the caller may get more of the answer after these have been logged."""
-        if self._rewriter and (self._rewriter.found or (self._rewrites and early and not self.finished)):
-            return [Flag.CHANNEL_IN_BODY if self._rewrites else Flag.ADDRESS_EXPOSED]
+        if (own := self._rewriter) and (own.found or (own.relinks and early and not self.finished)):
+            return [Flag.CHANNEL_IN_BODY if own.relinks else Flag.ADDRESS_EXPOSED]
         return []
 
     def alter(self, fault: Fault) -> None:

@@ -18,6 +18,7 @@ class CachedWorld:
     stored: StoredWorld
     headers: dict[str | None, Headers]  # by service
     redactor: Redactor
+    withheld: Redactor | None  # hides the secrets that no caller may get
     faults: Faults
     stubs: list[Stub]
     steps: list[ActorStep]
@@ -29,6 +30,7 @@ class CachedWorld:
         headers = {service: setup.unlock(locked) for service, locked in encrypted.items()}
         # A trial under another seal may name tools that this one lacks. Its calls are refused in any case.
         scenario = Scenario.model_validate(stored.scenario if stored.seal_digest == setup.seal.digest else {})
+        withheld = Redactor().plus(setup.unlock(stored.secrets).values())
         return cls(
             stored=stored,
             headers={
@@ -36,6 +38,7 @@ class CachedWorld:
                 for service, own in headers.items()
             },
             redactor=setup.redactor_of(stored),
+            withheld=withheld if withheld.literals else None,
             faults=scenario.fault_rules(setup.contract),
             stubs=[entry.stub(setup.contract) for entry in scenario.stubs],
             steps=scenario.actor_steps,

@@ -87,9 +87,10 @@ def _options(given: settings.Chosen) -> Options:
                 warn(f"{unstarted}, so {label(name)} is left out")
     if problems:
         raise InputError(*problems)
+    withheld = [secret for service in services.values() for secret in service.withheld]
     world = services.pop(None, Service())
     by_url = {name: {"url": s.url, "headers": s.headers} for name, s in services.items() if name and s.url}
-    return Options(**values, world=world.url, world_headers=world.headers, services=by_url, secrets=given.secrets)
+    return Options(**values, world=world.url, world_headers=world.headers, services=by_url, secrets=withheld)
 
 
 def _write_private(path: Path, text: str) -> None:

@@ -57,6 +57,14 @@ class Plan:
         return [*of_services, *self.agent_headers.values()]
 
     @property
+    def withheld(self) -> list[str]:
+        """The secrets that no caller may get in an answer."""
+        return [
+            *(each for service in self.services.values() for each in service.withheld),
+            *self.agent_headers.values(),
+        ]
+
+    @property
     def private_files(self) -> list[Path]:
         """They are no scenarios, and no sandbox shows them."""
         return [*filter(None, [self.settings_file, self.mcp_config])]

@@ -55,13 +55,18 @@ class Service:
 
     @property
     def secrets(self) -> list[str]:
-        """The values that stay out of the log and of bundles. A host or a port is in too much ordinary text."""
+        """The values that stay out of the log and of bundles."""
+        return [*self.headers.values(), *self.withheld]
+
+    @property
+    def withheld(self) -> list[str]:
+        """Those that stay out of its answers too. A host, a port or a plain header is in too much ordinary text."""
         origin = ""
         with suppress(ValueError):
             origin = Address.parse(self.url or "").origin + "/"
         written = {k: v for k, v in self.stdio.env.items() if _CREDENTIAL_NAME.search(k)} if self.stdio else {}
         found = [*variables.secrets(self.variables).values(), *variables.secrets(written).values()]
-        return [*self.headers.values(), *(value for value in found if value not in origin)]
+        return [value for value in found if value not in origin]
 
     @property
     def has_own_folder(self) -> bool:

@@ -78,7 +78,7 @@ class TrialRun:
         return result
 
     def _create_world(self) -> World:
-        secrets = self._run.plan.secrets
+        secrets = self._run.plan.withheld
         if self._fixed:
             self._world = self._fixed.take(self._cancelled)
         elif self._run.contract.services:

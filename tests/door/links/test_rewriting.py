@@ -8,6 +8,7 @@ from door.links.links import Links
 from door.links.rewriting import BodyRewriter, is_readable_text
 from door.links.urls import OUTSIDE, BaseUrl
 from door.messages import bodies, compression
+from door.redaction import Redactor
 
 CHANNEL = BaseUrl("http://door:8080", "/w/t")
 LINKS = Links(BaseUrl("http://world:300", "/api"), CHANNEL)
@@ -129,3 +130,22 @@ def test_only_text_is_read():
     assert [kind for kind in texts + others if is_readable_text(kind, b"GZIP")] == texts
     assert not is_readable_text(b"text/plain", b"compress")
     assert rewritten([b"\0http://world:300"], content_type=b"") == b"\0http://world:300"
+
+
+@pytest.mark.parametrize("size", [1, 7, 1000])
+@pytest.mark.parametrize("relinks", [True, False])
+def test_a_secret_is_hidden_however_the_body_is_cut(size, relinks):
+    text = rb'{"key": "open/sesame", "url": "http://world:300/api?k=open%2Fsesame", "json": "open\/sesame"}'
+    rewriter = BodyRewriter(LINKS, b"text/plain", b"", relinks=relinks, secrets=Redactor(["open/sesame"]))
+
+    parts = [rewriter.rewrite(text[at : at + size], last=False) for at in range(0, len(text), size)]
+
+    url = b"http://door:8080/w/t" if relinks else b"http://world:300/api"
+    wanted = b'{"key": "[redacted]", "url": "%b?k=[redacted]", "json": "[redacted]"}' % url
+    assert (b"".join(parts) + rewriter.rewrite(b"", last=True), rewriter.found) == (wanted, True)
+
+
+def test_hiding_secrets_holds_no_event_back():
+    rewriter = BodyRewriter(LINKS, b"text/event-stream", b"", secrets=Redactor(["open/sesame"]))
+
+    assert rewriter.rewrite(b"data: open\n\n", last=False) == b"data: open\n\n"

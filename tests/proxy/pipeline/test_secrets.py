@@ -130,6 +130,23 @@ def test_credentials_reach_the_world_and_stay_out_of_the_log_even_if_it_echoes_t
     assert ["x-api-key", "[redacted]"] in door.log()[0].result["headers"]
 
 
+@pytest.mark.parametrize("coding", ["identity", "gzip"])
+def test_a_worlds_secret_reaches_no_caller_in_a_header_or_a_body(sidecar, world, coding):
+    door = Door(sidecar, world.url, headers={"Authorization": "token open-sesame"}, secrets=["open-sesame"])
+    door.start()
+    body = f"bad open-sesame, see {world.url}/help".encode()
+    head = [("Content-Encoding", coding), ("X-Seen", "token open-sesame")]
+    world.answer = lambda exchange: exchange.reply(401, gzip.compress(body) if coding == "gzip" else body, head)
+
+    reply = door.call("agent", "GET", "/a")
+
+    assert (reply.text, reply.headers["X-Seen"]) == (f"bad [redacted], see {world.url}/help", "token [redacted]")
+    assert (world.requests[0].header("Authorization"), columns(door, "flags")) == (
+        "token open-sesame",
+        [["address_exposed"]],
+    )
+
+
 def test_protected_literals_reach_the_world_and_stay_out_of_rows_and_refusals(door, world, kept):
     world.answer = lambda exchange: exchange.reply(200, {"card": int(LITERALS[1]), LITERALS[0]: LITERALS[0]})
     # The second as JavaScript spells it.
