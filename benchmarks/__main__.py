@@ -4,7 +4,7 @@ import platform
 import click
 import psutil
 
-from benchmarks import baseline, flatness, footprint, mcp_calls, peers, trials
+from benchmarks import baseline, flatness, footprint, mcp_calls, peers, rules, trials
 from benchmarks.rig import Rig
 
 BENCHMARKS = {
@@ -12,6 +12,7 @@ BENCHMARKS = {
     "mcp": mcp_calls.compare,
     "baseline": baseline.compare,
     "flatness": flatness.compare,
+    "rules": rules.compare,
     "start": footprint.start,
     "endurance": footprint.endurance,
     "slow-world": footprint.slow_world,

@@ -14,7 +14,7 @@ from benchmarks.rig import HERE, WITH_DEADLINE, Rig
 from tests.harness.sidecar import Door
 
 SECONDS = 2
-_IDS = 5000  # so that no cache of paths can help
+IDS = 5000  # so that no cache of paths can help
 _CALLS = {
     "GET": ("/orders/ID", ""),
     "POST": ("/refunds/ID/issue", '{"amount": 59.0, "currency": "EUR", "reason": "arrived damaged", "notify": true}'),
@@ -28,11 +28,13 @@ class Round:
     median_ms: float
 
 
-def wrk(bases: Sequence[str], method: str = "GET", connections: int = 32, seconds: int = SECONDS) -> Round:
+def wrk(
+    bases: Sequence[str], method: str = "GET", connections: int = 32, seconds: int = SECONDS, first_id: int = 0
+) -> Round:
     """Call these addresses of one server in turn."""
     path, body = _CALLS[method]
     with tempfile.NamedTemporaryFile("w") as paths:
-        for id, base in zip(range(_IDS), cycle(bases)):
+        for id, base in zip(range(first_id, first_id + IDS), cycle(bases)):
             print(httpx.URL(base).path.rstrip("/") + path.replace("ID", str(id)), file=paths)
         paths.flush()
         options = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=30s", f"--script={HERE / 'load.lua'}"]

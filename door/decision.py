@@ -1,7 +1,8 @@
 """What is refused, and why. The first reason that applies decides, in the order of `Code`.
 
 `check_request` and `check_permission` are the two parts that need no state. Between the two, the database checks
-that a trial is open and that the deadline has not passed, in the same statement that writes the row.
+that a trial is open and that the deadline has not passed, in the same statement that writes the row. The contract's
+`rules` come last.
 """
 
 from collections.abc import Callable, Container, Mapping, Sequence
@@ -80,19 +81,19 @@ class UnreadableListError(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class Rules:
+class Permissions:
     methods: frozenset[str]
     routers: Mapping[str | None, Router]  # by service
     allowed: Callable[[Caller, str | None], Container[str]]  # a caller's sealed routes of one service
     forbidden: Mapping[str, str] | None = None  # in evaluation mode: each forbidden tool's capability
 
 
-def check_request(call: Call, rules: Rules) -> Refusal | None:
+def check_request(call: Call, permissions: Permissions) -> Refusal | None:
     """Return the first refusal that takes priority over the database's checks of the trial and the deadline."""
     request = call.request
     if call.caller == HARNESS:
         return None
-    if request.method not in rules.methods and not call.by_name:
+    if request.method not in permissions.methods and not call.by_name:
         return Refusal(Code.METHOD_NOT_SUPPORTED, f"{request.method} is not among the contract's methods", 501)
     if call.excess and call.excess.code is not Code.OVERLOADED:
         return call.excess
@@ -107,14 +108,14 @@ def check_request(call: Call, rules: Rules) -> Refusal | None:
     return None
 
 
-def check_permission(call: Call, rules: Rules) -> Refusal | None:
+def check_permission(call: Call, permissions: Permissions) -> Refusal | None:
     """Return the first refusal that applies if the trial is open and the deadline has not passed."""
     if call.caller is None or call.caller == HARNESS:
         return None
     denial = f"{call.name} is not permitted for {call.caller.id or 'the agent'}"
-    router = rules.routers[call.service]
+    router = permissions.routers[call.service]
     try:
-        allowed = rules.allowed(call.caller, call.service) if call.caller.limited else None
+        allowed = permissions.allowed(call.caller, call.service) if call.caller.limited else None
     except UnreadableListError as error:
         return Refusal(Code.NOT_PERMITTED, f"{denial}: {error}")
     if reason := call.action.flaw or _always_refused(call, router):
@@ -126,7 +127,7 @@ def check_permission(call: Call, rules: Rules) -> Refusal | None:
         detail = f"{denial}: the path is ambiguous: {call.action.ambiguity}"
     elif allowed is not None and (call.action.tool is None or str(call.action.tool.route) not in allowed):
         detail = denial
-    elif forbidden := _forbidden(call, rules):
+    elif forbidden := _forbidden(call, permissions):
         code, detail = Code.CAPABILITY_FORBIDDEN, forbidden
     else:
         return None
@@ -153,11 +154,11 @@ def _always_refused(call: Call, router: Router) -> str | None:
     return None
 
 
-def _forbidden(call: Call, rules: Rules) -> str | None:
-    if rules.forbidden is None:
+def _forbidden(call: Call, permissions: Permissions) -> str | None:
+    if permissions.forbidden is None:
         return None
     if call.action.tool is None or call.action.ambiguity or call.arguments.override:
         return f"{call.name} is not plainly a tool, as evaluation mode requires"
-    if capability := rules.forbidden.get(call.name):
+    if capability := permissions.forbidden.get(call.name):
         return f"{call.name} needs {capability}, which is forbidden in evaluation"
     return None

@@ -11,7 +11,7 @@ from uuid import UUID
 from sqlalchemy import Row
 
 from door.callers import AGENT, Caller
-from door.decision import Rules
+from door.decision import Permissions
 from door.redaction import Redactor
 from proxy.limits import Limits
 from proxy.store.entries import StoredWorld
@@ -77,7 +77,7 @@ class Setup:
         self.summary = self.manifest.summary() if self.manifest else None
         manifest_digest = self.summary.manifest_digest if self.summary else None
         forbidden = self.manifest.forbidden(contract) if self.manifest else None
-        self.rules = Rules(frozenset(contract.methods), contract.routers, self.seal.lists.of, forbidden)
+        self.permissions = Permissions(frozenset(contract.methods), contract.routers, self.seal.lists.of, forbidden)
         self.redactor = Redactor(home.protected_literals())
         self.control_token = home.control_token()
         secret = home.secret()

@@ -1,6 +1,7 @@
 """Dates and times in text (RFC 3339), compared by the moment that they mean."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -44,6 +45,18 @@ class Time:
         if self.has_zone != other.has_zone:
             return Truth.of(False, maybe=apart <= _WIDEST_ZONE and not apart % _ZONE_STEP)
         return Truth.of(not apart)
+
+    @property
+    def dates(self) -> set[str]:
+        """As written, and in UTC."""
+        with suppress(ValueError, OverflowError):
+            return {self.date, datetime.fromtimestamp(int(self.seconds), UTC).date().isoformat()}
+        return {self.date}
+
+    @property
+    def in_any_zone(self) -> list[Decimal]:
+        """The moments that a time with no zone may be."""
+        return [self.seconds + offset for offset in range(-_WIDEST_ZONE, _WIDEST_ZONE + 1, _ZONE_STEP)]
 
     @property
     def timestamps(self) -> tuple[Decimal, Decimal]:

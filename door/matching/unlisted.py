@@ -29,6 +29,11 @@ class UnlistedSearch(Search):
     def occurrences(self) -> list[Node]:
         return [node for node in self._others if self._has_related_name(node) or self._holds_a_match(node)]
 
+    def in_code(self) -> list[Node]:
+        """Texts that look like code, and that give the argument a value which meets the condition."""
+        texts = (node for node in self.request.nodes if isinstance(node.value, str) and CODE.search(node.value))
+        return [node for node in self._elsewhere(list(texts)) if self._assigns_a_match(node)]
+
     @cached_property
     def _others(self) -> list[Node]:
         """The plain values elsewhere. One with a similar name is left out, since it is tested as the argument is."""

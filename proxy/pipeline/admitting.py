@@ -4,6 +4,7 @@ They go together, because the decision is finished in the statement that writes 
 copy of the world, and starts again if the store finds that copy stale.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from door import decision, stubs
@@ -14,6 +15,8 @@ from door.links.links import Links
 from door.messages import credentials
 from door.outcomes import NoticeCode
 from door.redaction import Redactor
+from door.rules.claims import Change, Claim
+from door.values import clean_text
 from proxy.pipeline import rows
 from proxy.pipeline.incoming import IncomingRequest
 from proxy.pipeline.parsing import Parser
@@ -41,6 +44,9 @@ class AdmittedCall:
     redactor: Redactor
     upstream: Upstream
     links: Links | None  # None for the door's own calls, whose answers stay as they are
+    idempotency_key: str | None
+    claims: Sequence[Claim]  # those that it has made on the rules' counters
+    approvals: Sequence[Change] = ()  # what it grants once its caller has the answer
 
     @property
     def fault(self) -> Fault | None:
@@ -61,6 +67,7 @@ class AdmittedCall:
 class Admitter:
     def __init__(self, setup: Setup, parser: Parser, recorder: Recorder, upstreams: Upstreams) -> None:
         self._setup, self._parser, self._recorder, self._upstreams = setup, parser, recorder, upstreams
+        self._policy = setup.contract.policy
         self._worlds: dict[str | None, CachedWorld] = {}
 
     async def decide_and_record(self, incoming: IncomingRequest, sent: Call) -> AdmittedCall | Refusal:
@@ -73,7 +80,7 @@ class Admitter:
             world = trigger.world if trigger else self._worlds.get(world_id)
             redactor = world.redactor if world else self._setup.redactor
             redactor = redactor.plus(secrets) if secrets else redactor
-            refusal = decision.check_request(sent, self._setup.rules)
+            refusal = decision.check_request(sent, self._setup.permissions)
             call, own_links = self._relinked(incoming, sent, world) if world and not refusal else (sent, None)
             entry = Admit(world_id, rows.new_row(call, redactor, self._setup.limits.log_body_bytes))
             self._decide(entry, call, refusal, world, redactor)
@@ -86,7 +93,9 @@ class Admitter:
                 assert world, "the store admits a call only under a copy of its world that is current"
                 stub = None if answer.stub is None else world.stubs[answer.stub]
                 upstream = StubUpstream(stub) if stub else self._upstreams.of(world.stored, call, incoming.process)
-                return AdmittedCall(incoming, call, answer, world, redactor, upstream, own_links)
+                claims = [entry.ruling.claims[at] for at in answer.claims] if entry.ruling and answer.claims else ()
+                key = entry.row.idempotency_key
+                return AdmittedCall(incoming, call, answer, world, redactor, upstream, own_links, key, claims)
             if trigger:
                 return Refusal(Code.NO_ACTIVE_TRIAL, "the step's trial is over")
             self.forget(world_id)
@@ -121,6 +130,7 @@ class Admitter:
         self, entry: Admit, call: Call, refusal: Refusal | None, world: CachedWorld | None, redactor: Redactor
     ) -> None:
         """Add the parts of the decision that need no state, for the store to put in order with those that do."""
+        entry.row.idempotency_key = key = self._policy.idempotency_key(call)
         if call.caller:
             entry.revision = world.stored.revision if world else ""
         if refusal:
@@ -128,10 +138,14 @@ class Admitter:
             if call.caller is None and self._setup.options.private:
                 detail = redactor.text(f"{call.name[:200]} came on no one's channel")
                 entry.notice = NoticeCode.UNATTRIBUTED_CALL, detail
-        elif refusal := decision.check_permission(call, self._setup.rules):
+        elif refusal := decision.check_permission(call, self._setup.permissions):
             entry.permission_refusal = rows.storable(refusal, redactor)
             if call.caller and call.caller.limited and (problem := self._setup.seal.lists.problem()):
                 entry.notice = NoticeCode.SEAL_UNREADABLE, problem
-        elif world and call.caller and (world.faults.all or world.stubs):
-            entry.faults = world.faults.counting(call) or None
-            entry.stubs = stubs.matching(world.stubs, call) or None
+        elif world:
+            if self._policy.rules and (ruling := self._policy.judge(call, key)):
+                ruling.reasons = {id: redactor.text(clean_text(reason)) for id, reason in ruling.reasons.items()}
+                entry.ruling = ruling
+            if world.faults.all or world.stubs:
+                entry.faults = world.faults.counting(call) or None
+                entry.stubs = stubs.matching(world.stubs, call) or None

@@ -83,7 +83,7 @@ class Pipeline:
 
     def _refuse_unlogged(self, incoming: IncomingRequest, call: Call, refusal: Refusal, cause: str) -> Response:
         self._traffic.lose(incoming, cause)
-        return self._refuse(decision.check_request(call, self._setup.rules) or refusal)
+        return self._refuse(decision.check_request(call, self._setup.permissions) or refusal)
 
     def _refuse(self, refusal: Refusal) -> Response:
         self._metrics.refused(refusal.code)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from door.faults import Fault
 from door.messages import bodies, headers
 from door.outcomes import Flag, Outcome
-from proxy.pipeline import rows
+from proxy.pipeline import counting, rows
 from proxy.pipeline.admitting import AdmittedCall
 from proxy.pipeline.metrics import Metrics
 from proxy.pipeline.serving import Answer
@@ -84,6 +84,10 @@ class Settler:
         entry.answered = answered and not admitted.incoming.has_left()
         if admitted.world.steps and entry.outcome is Outcome.COMMITTED:
             entry.steps = admitted.steps or None
+        if (policy := self._setup.contract.policy).rules and admitted.call.action.tool:
+            admitted.approvals = counting.of_answer(policy, admitted, entry)
+            changes = [*counting.of_outcome(policy, admitted, entry), *(admitted.approvals if entry.answered else ())]
+            entry.changes = changes or None
         self._metrics.answered(entry.outcome, entry.duration_ms / 1000)
         try:
             steps = await self._recorder.settle(entry)
@@ -98,7 +102,7 @@ class Settler:
         """For an answer that goes out after its row has settled."""
         try:
             if not admitted.incoming.has_left():
-                await self._recorder.mark_answered(admitted.incoming.world, admitted.row.id)
+                await self._recorder.mark_answered(admitted.incoming.world, admitted.row.id, admitted.approvals)
         except UnavailableError as error:
             self._traffic.lose(admitted.incoming, str(error))
 

@@ -5,6 +5,8 @@ from typing import Any
 
 from door.decision import Refusal
 from door.outcomes import Flag, NoticeCode, Outcome
+from door.rules.claims import Change
+from door.rules.policy import Ruling
 
 
 @dataclass
@@ -26,6 +28,7 @@ class NewRow:
     agent_tool: str | None = None
     traceparent: str | None = None
     unnamed_parts: list[str | None] | None = None
+    idempotency_key: str | None = None
     request_body: str | None = None  # base64
 
 
@@ -39,6 +42,7 @@ class Admit:
     request_refusal: Refusal | None = None  # comes ahead of the trial's state
     permission_refusal: Refusal | None = None  # comes after it
     notice: tuple[NoticeCode, str] | None = None
+    ruling: Ruling | None = None
     faults: list[int] | None = None  # the positions of those that count the call
     stubs: list[int] | None = None  # likewise
     step: int | None = None  # the actor step that the call is
@@ -61,6 +65,7 @@ class Settle:
     result: Any = None
     flags: list[Flag] = field(default_factory=list)
     steps: list[int] | None = None  # the actor steps that it sets off, unless another call has
+    changes: list[Change] | None = None  # to the rules' counters
     kind: str = "settle"
 
 
@@ -73,6 +78,7 @@ class Admitted:
     refusal: Refusal | None
     fault: int | None  # its position in the scenario
     stub: int | None  # likewise
+    claims: list[int] | None  # the positions of those that it has made on the rules' counters
 
 
 @dataclass(frozen=True, slots=True)

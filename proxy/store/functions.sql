@@ -35,6 +35,58 @@ RETURNS worlddoor.faults LANGUAGE sql AS $$
 $$;
 
 
+-- Apply one `Change` of `door/rules/claims.py`.
+CREATE OR REPLACE FUNCTION worlddoor.add_to_counters(trial text, keys jsonb, amount integer, act text, calls integer)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    of_act bigint;
+BEGIN
+    IF act IS NOT NULL THEN
+        INSERT INTO worlddoor.counters AS c VALUES (trial, act, calls)
+        ON CONFLICT (trial_id, key) DO UPDATE SET used = c.used + calls RETURNING used INTO of_act;
+    END IF;
+    IF keys <> '[]' AND (act IS NULL OR of_act = greatest(calls, 0)) THEN
+        INSERT INTO worlddoor.counters AS c SELECT trial, key, amount FROM jsonb_array_elements_text(keys) AS key
+        ON CONFLICT (trial_id, key) DO UPDATE SET used = c.used + amount;
+    END IF;
+END $$;
+
+
+CREATE OR REPLACE FUNCTION worlddoor.apply_changes(trial text, changes jsonb) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM worlddoor.add_to_counters(trial, c.keys, c.by, c.act, c.calls)
+    FROM jsonb_to_recordset(changes) AS c (keys jsonb, by integer, act text, calls integer);
+END $$;
+
+
+-- Finish a `Ruling`: mark the rule of each claim that is not met, and list the positions of those that are.
+CREATE OR REPLACE FUNCTION worlddoor.test_claims(trial text, INOUT ruling jsonb, OUT met integer[])
+LANGUAGE plpgsql AS $$
+DECLARE
+    claim jsonb;
+    is_met boolean;
+BEGIN
+    FOR position IN 0..jsonb_array_length(ruling -> 'claims') - 1 LOOP
+        claim := ruling -> 'claims' -> position;
+        SELECT coalesce(sum(used), 0) < (claim ->> 'limit')::integer INTO is_met
+        FROM jsonb_array_elements_text(claim -> 'looks') AS look
+        CROSS JOIN LATERAL (SELECT used FROM worlddoor.counters WHERE trial_id = trial AND key = look LIMIT 1) AS c;
+        IF NOT is_met AND claim ->> 'act' IS NOT NULL THEN
+            -- A retry is safe until the world has given its act two different answers.
+            SELECT bool_or(key = claim ->> 'act' AND used > 0) AND bool_and(key = claim ->> 'act' OR used < 2)
+            INTO is_met FROM worlddoor.counters
+            WHERE trial_id = trial AND key IN (claim ->> 'act', (claim ->> 'act') || ' answers');
+        END IF;
+        IF is_met THEN
+            met := met || position;
+        ELSIF ruling -> 'states' ->> (claim ->> 'rule') IN ('kept', 'in_doubt') THEN
+            ruling := jsonb_set(ruling, ARRAY['states', claim ->> 'rule'], claim -> 'unmet');
+            ruling := jsonb_set(ruling, ARRAY['reasons', claim ->> 'rule'], claim -> 'reason');
+        END IF;
+    END LOOP;
+END $$;
+
+
 -- Decide one call by the database's clock, and write its row. The sidecar has made the parts of the decision that
 -- need no state, and this puts them in order with those that do. If the sidecar knew an older revision of the world,
 -- nothing is written and the answer is the world as it is now.
@@ -50,6 +102,10 @@ DECLARE
     notice  jsonb := nullif(call -> 'notice', 'null');
     fault   worlddoor.faults;
     stub    integer;
+    ruling  jsonb;
+    rule    text;
+    met     integer[];
+    claim   jsonb;
     row_id  bigint;
 BEGIN
     SELECT w.name, w.revision, t.id AS trial_id, t.turn, d.at AS deadline,
@@ -80,9 +136,32 @@ BEGIN
             '; ', worker || ' is past its action deadline', call #>> '{permission_refusal,detail}'));
     ELSIF call -> 'permission_refusal' <> 'null' THEN
         refusal := call -> 'permission_refusal';
-    ELSIF call -> 'faults' <> 'null' THEN
+    ELSIF call -> 'ruling' <> 'null' THEN
+        ruling := call -> 'ruling';
+        IF ruling -> 'claims' <> '[]' THEN
+            SELECT * INTO ruling, met FROM worlddoor.test_claims(trial, ruling);
+        END IF;
+        IF ruling -> 'reasons' <> '{}' THEN
+            SELECT (array_agg(id ORDER BY state <> 'refused', state <> 'broken', id))[1],
+                   CASE WHEN bool_or(state = 'refused') THEN jsonb_build_object(
+                       'code', 'rule_violated', 'status', 403,
+                       'detail', string_agg(format('the rule %s: %s', id, why), '; ' ORDER BY id)
+                                 FILTER (WHERE state = 'refused')) END
+            INTO rule, refusal
+            FROM jsonb_each_text(ruling -> 'reasons') AS r (id, why),
+                 LATERAL (SELECT ruling -> 'states' ->> id) AS s (state);
+        END IF;
+    END IF;
+    IF call -> 'faults' <> 'null' AND refusal IS NULL THEN
         fault := worlddoor.count_call(trial, ARRAY(SELECT jsonb_array_elements_text(call -> 'faults')::integer));
     END IF;
+    IF refusal IS NOT NULL OR NOT fault.reaches_world THEN
+        met := NULL;
+    END IF;
+    FOR n IN 1..coalesce(cardinality(met), 0) LOOP
+        claim := ruling -> 'claims' -> met[n];
+        PERFORM worlddoor.add_to_counters(trial, claim -> 'takes', 1, claim ->> 'act', 1);
+    END LOOP;
     IF call -> 'stubs' <> 'null' AND refusal IS NULL AND fault.reaches_world IS NOT false THEN
         WITH counted AS (
             UPDATE worlddoor.stubs SET calls = calls + 1
@@ -92,17 +171,18 @@ BEGIN
 
     INSERT INTO worlddoor.action_log (
         at, world, trial_id, caller, worker_id, actor_id, parent_id, method, path, query, route, agent_tool, arguments,
-        argument_conflicts, flags, traceparent, unnamed_parts, service, request_body, outcome, refusal_code, refusal,
-        fault, status, fault_position, turn)
+        argument_conflicts, flags, traceparent, unnamed_parts, service, idempotency_key, request_body, outcome,
+        refusal_code, refusal, fault, status, fault_position, turn, rule, rules, rule_reasons)
     SELECT moment, here.name, trial, c.*, decode(call #>> '{row,request_body}', 'base64'),
            CASE WHEN refusal IS NOT NULL THEN 'refused' WHEN NOT fault.reaches_world THEN 'faulted' ELSE 'pending' END,
            refusal ->> 'code', refusal ->> 'detail', fault.mode,
            CASE WHEN NOT fault.reaches_world THEN fault.status ELSE (refusal ->> 'status')::integer END,
-           fault.position, CASE WHEN here.open THEN here.turn END
+           fault.position, CASE WHEN here.open THEN here.turn END,
+           rule, ruling -> 'states', nullif(ruling -> 'reasons', '{}')
     FROM jsonb_to_record(call -> 'row') AS c (
         caller text, worker_id text, actor_id text, parent_id bigint, method text, path text, query text, route text,
         agent_tool text, arguments jsonb, argument_conflicts text[], flags text[], traceparent text,
-        unnamed_parts jsonb, service text)
+        unnamed_parts jsonb, service text, idempotency_key text)
     RETURNING id INTO row_id;
 
     IF call -> 'step' <> 'null' THEN
@@ -126,7 +206,7 @@ BEGIN
         ON CONFLICT DO NOTHING;
     END IF;
     RETURN jsonb_build_object('id', row_id, 'trial_id', trial, 'refusal', refusal, 'fault', fault.position,
-                              'stub', stub);
+                              'stub', stub, 'claims', met);
 END $$;
 
 
@@ -158,6 +238,9 @@ BEGIN
         DELETE FROM worlddoor.abandoned_calls WHERE action_id = row_id AND entry -> 'abandoned' = 'false';
         RETURN NULL;
     END IF;
+    IF entry -> 'changes' <> 'null' THEN
+        PERFORM worlddoor.apply_changes(trial, entry -> 'changes');
+    END IF;
     IF altered IS NOT NULL THEN
         UPDATE worlddoor.faults SET applied = true WHERE trial_id = trial AND position = altered;
     END IF;
@@ -175,11 +258,13 @@ END $$;
 
 
 -- Write that an answer which was held back is now going to its caller, unless its trial has frozen the row.
-CREATE OR REPLACE FUNCTION worlddoor.mark_answered(row_id bigint) RETURNS jsonb LANGUAGE sql AS $$
-    UPDATE worlddoor.action_log a SET answered_at = clock_timestamp()
-    WHERE a.id = row_id AND a.answered_at IS NULL
-      AND EXISTS (SELECT FROM worlddoor.trials t WHERE t.id = a.trial_id AND t.frozen_at IS NULL FOR SHARE)
-    RETURNING to_jsonb(a.id);
+CREATE OR REPLACE FUNCTION worlddoor.mark_answered(row_id bigint, changes jsonb) RETURNS jsonb LANGUAGE sql AS $$
+    WITH answered AS (
+        UPDATE worlddoor.action_log a SET answered_at = clock_timestamp()
+        WHERE a.id = row_id AND a.answered_at IS NULL
+          AND EXISTS (SELECT FROM worlddoor.trials t WHERE t.id = a.trial_id AND t.frozen_at IS NULL FOR SHARE)
+        RETURNING a.trial_id)
+    SELECT to_jsonb(count(worlddoor.apply_changes(trial_id, changes))) FROM answered
 $$;
 
 
@@ -193,7 +278,7 @@ $$;
 -- Admit and settle a batch of calls in one commit, and answer each entry in order.
 --
 -- Whatever changes a trial holds its world's row lock, as this does. So no call is admitted across a close, faults
--- count exactly, and one trial's rows commit in the order of their ids.
+-- and rules count exactly, and one trial's rows commit in the order of their ids.
 CREATE OR REPLACE FUNCTION worlddoor.record(sidecar jsonb, world_ids text[], entries jsonb)
 RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
@@ -213,7 +298,7 @@ BEGIN
         answers[turn] := CASE entry ->> 'kind'
             WHEN 'admit' THEN worlddoor.admit(sidecar, world, entry)
             WHEN 'settle' THEN worlddoor.settle(entry)
-            WHEN 'mark_answered' THEN worlddoor.mark_answered((entry ->> 'id')::bigint)
+            WHEN 'mark_answered' THEN worlddoor.mark_answered((entry ->> 'id')::bigint, entry -> 'changes')
             WHEN 'is_released' THEN worlddoor.is_released((entry ->> 'id')::bigint)
             WHEN 'look_up' THEN worlddoor.look_up(world)
         END;

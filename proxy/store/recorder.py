@@ -3,13 +3,14 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import orjson
 
 from door.decision import Code, Refusal
+from door.rules.claims import Change
 from proxy.store.connection import PATIENCE_SECONDS, HeldConnection, StatementError
 from proxy.store.database import Database
 from proxy.store.entries import Admit, Admitted, Settle, StoredWorld
@@ -45,14 +46,14 @@ class Recorder:
         if not answer or "refusal" not in answer:
             return StoredWorld(**answer) if answer else None
         refusal = (given := answer["refusal"]) and Refusal(Code(given["code"]), given["detail"], given["status"])
-        return Admitted(answer["id"], answer["trial_id"], refusal, answer["fault"], answer["stub"])
+        return Admitted(answer["id"], answer["trial_id"], refusal, answer["fault"], answer["stub"], answer["claims"])
 
     def settle(self, entry: Settle) -> Awaitable[list[int] | None]:
         """The actor steps that are this call's to run. None if its trial has frozen the row."""
         return self._record(entry.world, entry)
 
-    async def mark_answered(self, world: str | None, id: int) -> None:
-        await self._record(world, {"kind": "mark_answered", "id": id})
+    async def mark_answered(self, world: str | None, id: int, changes: Sequence[Change]) -> None:
+        await self._record(world, {"kind": "mark_answered", "id": id, "changes": changes})
 
     async def is_released(self, id: int) -> bool:
         return bool(await self._record(None, {"kind": "is_released", "id": id}))

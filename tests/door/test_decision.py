@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from door.callers import Caller
-from door.decision import Call, Code, Refusal, Rules, UnreadableListError, check_permission, check_request
+from door.decision import Call, Code, Permissions, Refusal, UnreadableListError, check_permission, check_request
 from door.messages import arguments
 from door.messages.bodies import Body
 from door.messages.requests import Request
@@ -13,16 +13,16 @@ from door.routing.routes import Route, Tool
 TOOLS = {"get_order": "GET /orders/{id}", "export": "GET /orders/export", "update": "POST /orders/update"}
 LISTS = {"worker:lookup": {TOOLS["get_order"]}, "actor:warehouse": {TOOLS["update"]}, "worker:idle": set()}
 ROUTER = Router([Tool(name, Route.parse(route)) for name, route in TOOLS.items()], [Route.parse("POST /_reset")])
-RULES = Rules(
+PERMISSIONS = Permissions(
     methods=frozenset({"GET", "POST"}),
     routers={None: ROUTER},
     allowed=lambda caller, _: LISTS[str(caller)],
 )
-EVALUATION = replace(RULES, forbidden={"update": "customer_mutation"})
+EVALUATION = replace(PERMISSIONS, forbidden={"update": "customer_mutation"})
 TOO_LARGE = Refusal(Code.TOO_LARGE, "the body is too large", 413)
 
 
-def decide(caller, line, headers=(), body=b"", rules=RULES, **facts):
+def decide(caller, line, headers=(), body=b"", rules=PERMISSIONS, **facts):
     method, target = line.split()
     path, _, query = target.partition("?")
     request = Request(method, path, query, headers, body)
@@ -128,7 +128,7 @@ def test_an_unreadable_list_refuses_workers_with_its_cause_and_spares_the_agent(
     def unreadable(*_):
         raise UnreadableListError("permissions.json is missing")
 
-    rules = replace(RULES, allowed=unreadable)
+    rules = replace(PERMISSIONS, allowed=unreadable)
 
     assert decide("worker:lookup", "GET /orders/1", rules=rules) == Refusal(
         Code.NOT_PERMITTED, "get_order is not permitted for lookup: permissions.json is missing"

@@ -16,7 +16,7 @@ _COMMANDS = {
     "compare": ("comparing", "Say whether the agent got worse between two runs."),
     "db": ("database", "Connect to, upgrade, prune or stop the database."),
     "demo": ("demo", "Test an example refund agent, with no set-up."),
-    "explain": ("contracts", "Say whether a call would be allowed, and why."),
+    "explain": ("explaining", "Say whether a call would be allowed, and why."),
     "grade": ("bundles", "Verify saved trials, and grade them again."),
     "init": ("starting", "Write a first contract: your tools and who may use them."),
     "key": ("bundles", "Print the public key that verifies your results."),

@@ -7,7 +7,7 @@ import brotli
 import pytest
 
 from door.callers import Caller
-from door.decision import Call, Code, Rules, check_permission
+from door.decision import Call, Code, Permissions, check_permission
 from door.messages import arguments, bodies, headers
 from door.messages.requests import FORM, Request
 from door.routing.actions import Router
@@ -15,7 +15,7 @@ from door.routing.routes import Route, Tool
 
 JSON, PARTS = "application/json", "multipart/form-data; boundary=x"
 TOOLS = [Tool("note", Route.parse("POST /notes/{path+}")), Tool("seed", Route.parse("POST /state"))]
-RULES = Rules(
+PERMISSIONS = Permissions(
     methods=frozenset({"POST"}),
     routers={None: Router(TOOLS, [Route.parse("POST /admin/reset"), Route.parse("GET /state")])},
     allowed=lambda *_: frozenset(str(tool.route) for tool in TOOLS),
@@ -28,7 +28,10 @@ def call(caller, target="/notes/7", body=b"", type=None, head=()):
     request = Request("POST", path, query, pairs, body)
     decoded = bodies.decode(body, headers.get(pairs, b"content-encoding"), 10**6)
     return Call(
-        Caller.parse(caller), request, RULES.routers[None].resolve("POST", path), arguments.read(request, {}, decoded)
+        Caller.parse(caller),
+        request,
+        PERMISSIONS.routers[None].resolve("POST", path),
+        arguments.read(request, {}, decoded),
     )
 
 
@@ -107,20 +110,20 @@ PLAIN = [
 def test_an_override_is_refused_to_a_list_and_in_evaluation_and_is_else_doubt(sent):
     as_agent = call("agent", **sent)
 
-    assert (check_permission(as_agent, RULES), bool(as_agent.arguments.override)) == (None, True)
-    assert check_permission(as_agent, replace(RULES, forbidden={})).code is Code.CAPABILITY_FORBIDDEN
+    assert (check_permission(as_agent, PERMISSIONS), bool(as_agent.arguments.override)) == (None, True)
+    assert check_permission(as_agent, replace(PERMISSIONS, forbidden={})).code is Code.CAPABILITY_FORBIDDEN
     for caller in ("worker:a", "actor:b"):
-        assert " the route" in check_permission(call(caller, **sent), RULES).detail
+        assert " the route" in check_permission(call(caller, **sent), PERMISSIONS).detail
 
 
 @pytest.mark.parametrize("sent", BARRED)
 def test_the_well_known_overrides_are_refused_to_the_agent_too(sent):
-    assert "would override the route" in check_permission(call("agent", **sent), RULES).detail
+    assert "would override the route" in check_permission(call("agent", **sent), PERMISSIONS).detail
 
 
 @pytest.mark.parametrize("sent", TO_A_HOOK)
 def test_no_override_takes_the_agent_to_a_hook(sent):
-    assert "could lead to a hook" in check_permission(call("agent", **sent), RULES).detail
+    assert "could lead to a hook" in check_permission(call("agent", **sent), PERMISSIONS).detail
 
 
 @pytest.mark.parametrize("sent", PLAIN)

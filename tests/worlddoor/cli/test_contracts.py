@@ -6,6 +6,7 @@ import pytest
 
 from sealing.config import contract as contracts
 from tests.conftest import CONTRACT
+from tests.harness.commands import ROOT
 from tests.worlddoor.cli.in_process import cli_fixture  # noqa: F401
 
 
@@ -96,6 +97,19 @@ def test_an_option_of_the_import_needs_a_document(cli, options):
     done = cli("init", *options)
 
     assert (done.returncode, "--openapi" in done.stderr, Path("contract.toml").exists()) == (2, True, False)
+
+
+@pytest.mark.parametrize("call", [["refund"], ["POST", "/refunds"]])
+def test_explain_takes_arguments_and_shows_what_each_rule_says(cli, call):
+    def explain(caller, amount):
+        done = cli(
+            "explain", ROOT / "tests/harness/rules.toml", "--as", caller, *call, "order_id=7", amount, "account=a"
+        )
+        return done.returncode, [line[:24] for line in done.stdout.splitlines() if line.startswith("rule")]
+
+    assert explain("agent", "amount=9") == (0, ["rule cap: kept", "rule once: kept", "rule yes: is not about t"])
+    assert explain("agent", "amount=900") == (1, ["rule cap: refused", "rule once: kept", "rule yes: refused"])
+    assert explain("worker:trainee", "amount=900")[1][-1] == "rule watched_yes: broken"
 
 
 def test_explain_suggests_the_caller_that_was_meant(cli):

@@ -1,28 +1,29 @@
-"""The contract: the file that declares tools, workers and actors, and the only source of permissions."""
+"""What a contract says, and what follows from that."""
 
+import json
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from functools import cached_property
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
 from door.callers import AGENT, Caller, Role
+from door.matching import conditions
 from door.routing.actions import Action, Router
-from door.routing.routes import METHODS, READ_METHODS, Route, Tool, mcp_route
-from door.routing.styles import FIELD_STYLES, PATH_STYLES, Encoding, Style
-from sealing.config import documents, services
-from sealing.config.documents import Conditions, Document, ExactJson, Problem, RouteText, unknown
+from door.routing.routes import READ_METHODS, Route, Tool, mcp_route
+from door.routing.styles import Encoding, Style
+from door.rules.policy import Policy
+from door.rules.rule import ToolTraits
+from sealing.config.contract.rules import RuleEntry
+from sealing.config.documents import Conditions, Document, ExactJson, RouteText
 from sealing.config.services import Hooks, ServiceEntry
 
 AGENT_ENV = "TOOLS_API_URL"
 ID_PATTERN = r"[A-Za-z0-9_.-]{1,128}"
 MCP_PATH = "/mcp"
 _FOREIGN_VARIABLE = re.compile(r":\w+|<.+>|\*+\w*|\[.+\]")  # as Express, Flask and Next.js write one
-_HTTP_KEYS = {"route", "query", "body_format", "body_argument", "content_type", "encoding"}
 
 Effect = Literal["read", "write"]
 
@@ -119,6 +120,7 @@ class Contract(Document):
     tools: dict[str, ToolEntry] = Field(default={})
     workers: dict[str, WorkerEntry] = Field(default={})
     actors: dict[str, ActorEntry] = Field(default={})
+    rules: Annotated[list[RuleEntry], Field(max_length=1000)] = Field(default=[])
     hooks: Hooks = Field(default_factory=Hooks)
 
     @cached_property
@@ -148,6 +150,30 @@ class Contract(Document):
         """Everyone who can have a channel."""
         workers = [Caller(Role.WORKER, id) for id in self.address_envs]
         return [AGENT, *workers, *(Caller(Role.ACTOR, id) for id in self.actors)]
+
+    @cached_property
+    def policy(self) -> Policy:
+        traits = {
+            name: ToolTraits(
+                writes=self.effect(name) == "write",
+                declared=frozenset(self.arguments_of(name) or ()),
+                idempotency_key=tool.idempotency_key,
+                success=conditions.parse(tool.success or {}),
+            )
+            for name, tool in self.tools.items()
+        }
+        rules = (rule.build(self.select(rule.tools), self.callers) for rule in self.rules)
+        return Policy(rules, self.tools_by_name, traits)
+
+    def arguments_of(self, name: str) -> dict[str, Any] | None:
+        """The schema of each argument of a tool's requests, if its `parameters` or its pinned definition lists them."""
+        tool = self.tools[name]
+        pinned = self.services[tool.service].definitions if tool.service in self.services else {}
+        found = properties(tool.parameters or json.loads(pinned.get(tool.mcp_tool or name, "{}")).get("inputSchema"))
+        if found is None or tool.body_argument is None:
+            return found
+        body = properties(found.get(tool.body_argument))
+        return body and {key: schema for key, schema in found.items() if key != tool.body_argument} | body
 
     def hooks_of(self, service: str | None) -> dict[str, Route]:
         hooks = self.services[service].hooks if service else self.hooks
@@ -240,7 +266,7 @@ class Contract(Document):
             for tool in dict.fromkeys(tool for path in spellings for tool in self.routers[service].lookalikes(path)):
                 if tool.route.names:
                     yield (
-                        f'{_hooks_place(service)}.{hook}: "{route}" is also a path of the tool {tool.name}'
+                        f'{hooks_place(service)}.{hook}: "{route}" is also a path of the tool {tool.name}'
                         f' ("{tool.route}"), so that call of the tool is refused to every caller. Give the hook a path'
                         " that no tool matches."
                     )
@@ -250,212 +276,16 @@ def selects(selector: str, name: str, effect: Effect, service: str | None) -> bo
     return selector in (f"effect:{effect}", service and f"service:{service}") or fnmatchcase(name, selector)
 
 
+def properties(schema: Any) -> dict[str, Any] | None:
+    """Those of a JSON Schema that lists them all."""
+    if not isinstance(schema, dict) or schema.get("additionalProperties") or {"allOf", "anyOf", "oneOf"} & set(schema):
+        return None
+    return found if isinstance(found := schema.get("properties"), dict) else None
+
+
 def _is_read_route(route: str | None) -> bool:
     return (route or "").partition(" ")[0] in READ_METHODS
 
 
-def load(path: Path) -> Contract:
-    return validate(documents.read(path), path)
-
-
-def validate(data: Any, source: object = "contract") -> Contract:
-    return documents.validate(Contract, data, source, _problems)
-
-
-def _problems(contract: Contract) -> Iterator[Problem]:
-    for method in contract.methods:
-        if method not in METHODS:
-            yield "methods", unknown("method", method, METHODS)
-    for table, ids in (("tools", contract.tools), ("workers", contract.workers), ("actors", contract.actors)):
-        for id in ids:
-            if not re.fullmatch(ID_PATTERN, id):
-                yield f"{table}.{id}", "an id is 1 to 128 characters of A-Z, a-z, 0-9, _, . and -"
-    yield from _service_problems(contract)
-    for service in dict.fromkeys([None, *contract.services]):
-        yield from _route_problems(contract, service)
-    yield from _address_problems(contract)
-    for name, tool in contract.tools.items():
-        yield from _schema_problems(f"tools.{name}.parameters", tool.parameters or {})
-        yield from _encoding_problems(name, tool)
-    for id, worker in contract.workers.items():
-        yield from _list_problems(contract, f"workers.{id}", worker)
-    for id, actor in contract.actors.items():
-        yield from selector_problems(contract, f"actors.{id}.allowed_tools", actor.allowed_tools)
-
-
-def _service_problems(contract: Contract) -> Iterator[Problem]:
-    for name, service in contract.services.items():
-        yield from services.problems(name, service)
-    for hook in contract.hooks.routes if contract.services else ():
-        yield f"hooks.{hook}", f"with services, each has its own. Move it to `services.<name>.hooks.{hook}`."
-    for id, tool in contract.tools.items():
-        if tool.service not in (contract.services or [None]):
-            missing = f"is required, since the contract has services: {', '.join(contract.services)}"
-            yield (
-                f"tools.{id}.service",
-                unknown("service", tool.service, contract.services) if tool.service else missing,
-            )
-        elif contract.is_mcp(tool.service):
-            for key in sorted(tool.model_fields_set & _HTTP_KEYS):
-                yield f"tools.{id}.{key}", f"is for HTTP, and {tool.service} is an MCP service"
-        elif contract.is_python(tool.service):
-            yield from _function_problems(id, tool)
-        elif tool.route is None:
-            yield f"tools.{id}.route", "is required"
-        else:
-            for key in sorted(tool.model_fields_set & {"mcp_tool", "errors_change_nothing"}):
-                yield f"tools.{id}.{key}", 'is for a tool of a service with protocol = "mcp"'
-
-
-def _function_problems(id: str, tool: ToolEntry) -> Iterator[Problem]:
-    if not id.isidentifier():
-        yield f"tools.{id}", "a Python tool's id is the name of its function, and no function can have this one"
-    for key in sorted(tool.model_fields_set & {*_HTTP_KEYS, "mcp_tool"}):
-        yield f"tools.{id}.{key}", f"is not for a function, and {tool.service} is a Python service"
-    if (tool.idempotency_key or "").startswith("header:"):
-        yield f"tools.{id}.idempotency_key", 'a function has no headers. Write "argument:<name>".'
-
-
-def _hooks_place(service: str | None) -> str:
+def hooks_place(service: str | None) -> str:
     return f"services.{service}.hooks" if service else "hooks"
-
-
-def _route_problems(contract: Contract, service: str | None) -> Iterator[Problem]:
-    tools = {id: tool for id, tool in contract.tools.items() if tool.service == service}
-    if contract.is_mcp(service):
-        yield from _mcp_name_problems(tools)
-        return
-    hooks = contract.services[service].hooks if service else contract.hooks
-    declared = {f"tools.{name}.route": tool.route for name, tool in tools.items() if tool.route is not None}
-    declared |= {f"{_hooks_place(service)}.{name}": route for name, route in hooks.routes.items()}
-    alike: dict[object, list[tuple[str, Route]]] = defaultdict(list)
-    for place, text in declared.items():
-        try:
-            route = Route.parse(text)
-        except ValueError as error:
-            yield place, str(error)
-            continue
-        if not place.startswith("tools.") and route.names:
-            yield place, "a hook has no variables: the harness has no values to put there"
-        if place.startswith("tools.") and route.method not in contract.methods:
-            yield place, f"{route.method} is not in `methods`. Add it there."
-        if contract.mcp and not service and route.template.removesuffix("/") == MCP_PATH:
-            yield place, f"{MCP_PATH} is the door's own while `mcp` is true"
-        group = alike[route.literals]
-        for other_place, other in group:
-            if route.ties(other):
-                yield place, f'"{route}" ties with "{other}" of {other_place}: one request would match both'
-        group.append((place, route))
-
-
-def _mcp_name_problems(tools: dict[str, ToolEntry]) -> Iterator[Problem]:
-    owners: dict[str, str] = {}
-    for id, tool in tools.items():
-        name = tool.mcp_tool or id
-        if (owner := owners.setdefault(name, id)) != id:
-            yield f"tools.{id}.mcp_tool", f'"{name}" is the tool {owner} already'
-        try:
-            mcp_route(name)
-        except ValueError:
-            yield f"tools.{id}.mcp_tool", "the door cannot serve a name with a slash, a backslash or a semicolon in it"
-
-
-def _schema_problems(place: str, schema: dict[str, Any]) -> Iterator[Problem]:
-    """What MCP needs of a schema. One that is wrong would break the listing of every tool."""
-    properties, required = schema.get("properties", {}), schema.get("required", [])
-    if schema.get("type", "object") != "object":
-        yield f"{place}.type", 'a tool takes named arguments, so it can only be "object"'
-    if not isinstance(properties, dict) or not all(isinstance(each, dict) for each in properties.values()):
-        yield f"{place}.properties", 'should be a table of schemas, such as { id = { type = "string" } }'
-    if not isinstance(required, list) or not all(isinstance(each, str) for each in required):
-        yield f"{place}.required", "should be a list of names"
-
-
-def _encoding_problems(name: str, entry: ToolEntry) -> Iterator[Problem]:
-    if not entry.encoding:
-        return
-    try:
-        tool = entry.build(name)
-    except ValueError:
-        return  # reported with the routes
-    for argument, encoding in tool.encoding.items():
-        if problem := _encoding_problem(tool, argument, encoding):
-            yield f"tools.{name}.encoding.{argument}", problem
-
-
-def _encoding_problem(tool: Tool, argument: str, encoding: Encoding) -> str | None:
-    if argument in tool.route.names:
-        if encoding.style in FIELD_STYLES:
-            return f"a variable of the route cannot be {encoding.style}. Use one of {', '.join(PATH_STYLES)}."
-        if encoding.allow_reserved:
-            return "allow_reserved is for a query or a form. For slashes, write {name+}."
-        return None
-    if encoding.style in PATH_STYLES:
-        return f'{encoding.style} is for a variable of the route, and "{tool.route}" has no {{{argument}}}'
-    if argument == tool.body_argument:
-        return f'this is the whole body. Name one of its fields, as in encoding."{argument}.tags".'
-    in_whole = tool.body_argument and argument.startswith(f"{tool.body_argument}.")
-    if tool.body_format == "json" and (in_whole or (tool.keys_go_in_body and argument not in tool.query)):
-        return 'it goes into a JSON body, which has no styles. List it in `query`, or set body_format = "form".'
-    return None
-
-
-def _address_problems(contract: Contract) -> Iterator[Problem]:
-    owners = {AGENT_ENV: "the agent"}
-    separate = {id: worker.address_env for id, worker in contract.workers.items() if worker.binding != "shared"}
-    entries = [("workers", *each) for each in separate.items()] + [
-        ("services", *e) for e in contract.service_envs.items()
-    ]
-    for table, id, name in entries:
-        place = f"{table}.{id}.address_env"
-        if name is None:
-            yield place, 'a separate worker needs one, to be given its channel. Or set binding = "shared".'
-        elif not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
-            yield place, f'"{name}" is not the name of an environment variable'
-        elif name in ("PORT", "PATH") or name.startswith("WORLDDOOR_"):
-            yield place, f"{name} has another use in a worker's environment"
-        elif name in owners:
-            yield place, f"{name} is already the address of {owners[name]}, so their calls could not be told apart"
-        else:
-            owners[name] = id
-
-
-def _list_problems(contract: Contract, place: str, worker: WorkerEntry) -> Iterator[Problem]:
-    yield from selector_problems(contract, f"{place}.tools", worker.tools)
-    yield from selector_problems(contract, f"{place}.allowed_tools", worker.allowed_tools or [])
-    held, allowed = set(contract.select(worker.tools)), contract.select(worker.allowed_tools or [])
-    for name in allowed:
-        if name not in held:
-            yield f"{place}.allowed_tools", f'the worker does not hold "{name}". Add it to `tools`.'
-    if worker.binding == "shared" and allowed and held - set(allowed):
-        yield f"{place}.allowed_tools", 'a shared worker has no channel, so it cannot be narrowed. Make it "separate".'
-
-
-def unknown_tools(contract: Contract, place: str, *names: str | None) -> Iterator[Problem]:
-    for name in names:
-        if name is not None and name not in contract.tools:
-            yield place, unknown("tool", name, contract.tools)
-
-
-def selector_problems(contract: Contract, place: str, selectors: Iterable[str]) -> Iterator[Problem]:
-    for selector in selectors:
-        if contract.select([selector]):
-            continue
-        kind, _, name = selector.partition(":")
-        if re.fullmatch(ID_PATTERN, selector):
-            yield place, unknown("tool", selector, contract.tools)
-        elif kind == "service" and name not in contract.services:
-            yield place, unknown("service", name, contract.services)
-        else:
-            forms = "a tool's id, a glob of ids, effect:read, effect:write or service:<name>"
-            yield place, f'"{selector}" selects no tool. A selector is {forms}.'
-
-
-def caller_problems(contract: Contract, place: str, name: str, *, workers_only: bool) -> Iterator[Problem]:
-    known = [str(caller) for caller in contract.callers if caller.worker_id or not workers_only]
-    if name in known:
-        return
-    if name.startswith("worker:") and (id := name.removeprefix("worker:")) in contract.workers:
-        yield place, f"{id} is a shared worker, whose calls are the agent's. Known: {', '.join(known) or 'none'}."
-    else:
-        yield place, unknown("worker" if workers_only else "caller", name, known)

@@ -1,0 +1,33 @@
+"""The contract: the file that declares tools, workers, actors and rules, and the only source of permissions."""
+
+from pathlib import Path
+from typing import Any
+
+from sealing.config import documents
+from sealing.config.contract.model import AGENT_ENV, ID_PATTERN, MCP_PATH, Contract, Effect, ToolEntry, selects
+from sealing.config.contract.problems import problems
+from sealing.config.contract.references import argument_problem, caller_problems, selector_problems, unknown_tools
+
+__all__ = [
+    "AGENT_ENV",
+    "ID_PATTERN",
+    "MCP_PATH",
+    "Contract",
+    "Effect",
+    "ToolEntry",
+    "argument_problem",
+    "caller_problems",
+    "load",
+    "selector_problems",
+    "selects",
+    "unknown_tools",
+    "validate",
+]
+
+
+def load(path: Path) -> Contract:
+    return validate(documents.read(path), path)
+
+
+def validate(data: Any, source: object = "contract") -> Contract:
+    return documents.validate(Contract, data, source, problems)
