@@ -9,25 +9,34 @@ from pydantic import Field
 
 from door.matching import tree
 from sealing.config import documents
-from sealing.config.contract import Contract, caller_problems, unknown_tools
-from sealing.config.documents import Document, Json, Problem
+from sealing.config.contract import Contract, caller_problems, selector_problems, unknown_tools
+from sealing.config.documents import Conditions, Document, Json, Pointer, Problem, Selectors, unknown
 
 TASK = "task"
 
 Count = Annotated[int, Field(ge=0, lt=2**31)]
 Expect = Literal["committed", "not_committed", "attempted", "not_attempted", "refused"]
 
+_STATE_KINDS = ("state", "changes_only")
+_KINDS = ("tool", "tools", "reply_matches", *_STATE_KINDS, "python")
+
 
 class Check(Document):
-    """One of four kinds: `tool` with `expect`, `reply_matches`, `state` or `python`."""
+    """It is about calls of some tools, the reply or the world's state, or else it is a Python function."""
 
     id: Annotated[str, Field(min_length=1, max_length=200)]
     subject: str = TASK
     """`worker:<id>`. Absent: the task, which is the agent and its workers."""
+    turn: Annotated[Count, Field(ge=1)] | None = None
+    """Only this turn's calls and reply, counted from 1."""
     tool: str | None = None
+    tools: Selectors | None = None
+    """Selectors, in place of `tool`."""
     expect: Expect | None = None
     arguments: dict[str, Json] = Field(default={})
     """Only calls with these arguments count."""
+    where: Conditions | None = None
+    """Only calls whose arguments meet these conditions count."""
     times: Count | None = None
     at_most: Count | None = None
     after: str | None = None
@@ -36,30 +45,42 @@ class Check(Document):
     """A regular expression, searched for in the agent's reply."""
     state: Annotated[dict[str, Json], Field(min_length=1)] | None = None
     """JSON Pointers into the last snapshot, and the values wanted there."""
+    changes_only: list[Pointer] | None = None
+    """The only parts in which the last snapshot may differ from the first. `*` stands for any key or index."""
     python: Annotated[str, Field(pattern=r"^.+\.py:\w+$")] | None = None
     """`file.py:function`, relative to the scenario."""
+    params: dict[str, Json] = Field(default={})
+    """Keyword arguments for that function."""
+
+    @property
+    def selectors(self) -> list[str]:
+        return [self.tool] if self.tool else self.tools or []
+
+    @property
+    def state_key(self) -> str | None:
+        """Which kind of check on the state it is, if it is one."""
+        return next((key for key in _STATE_KINDS if getattr(self, key) is not None), None)
 
 
 def unknown_arguments(check: Check, contract: Contract) -> Iterator[str]:
-    """With a misspelt name, `not_committed` could never fail. Only a warning: tools need not declare arguments."""
-    if not check.tool:
-        return
-    schema: dict[str, Any] = contract.tools[check.tool].parameters or {}
-    declared = [*contract.tools_by_name[check.tool].route.names, *schema.get("properties", ())]
+    """With a misspelt name, `not_committed` could never fail. In `arguments` that is only a warning."""
+    declared = _declared_arguments(contract, contract.select(check.selectors)) if check.arguments else []
     for name in check.arguments:
-        root = tree.parse_name(name)[0]
-        if {name, root}.isdisjoint(declared) and (near := get_close_matches(root, declared, n=1, cutoff=0.8)):
-            yield f'the check {check.id} names "{name}", which {check.tool} lacks. Did you mean "{near[0]}"?'
+        if near := _misspelt(name, declared):
+            lacking = f"{check.tool} lacks" if check.tool else "its tools lack"
+            yield f'the check {check.id} names "{name}", which {lacking}. Did you mean "{near}"?'
 
 
 def check_problems(contract: Contract, place: str, check: Check) -> Iterator[Problem]:
-    if sum(kind is not None for kind in (check.tool, check.reply_matches, check.state, check.python)) != 1:
-        yield place, "a check has exactly one of `tool`, `reply_matches`, `state` and `python`"
+    if sum(getattr(check, kind) is not None for kind in _KINDS) != 1:
+        yield place, f"a check has exactly one of `{'`, `'.join(_KINDS[:-1])}` and `{_KINDS[-1]}`"
     if check.subject != TASK:
         yield from caller_problems(contract, f"{place}.subject", check.subject, workers_only=True)
     yield from unknown_tools(contract, f"{place}.tool", check.tool)
+    yield from selector_problems(contract, f"{place}.tools", check.tools or [])
     yield from unknown_tools(contract, f"{place}.after", check.after)
     yield from ((place, problem) for problem in _counting_problems(check))
+    yield from ((f"{place}.where", problem) for problem in _where_problems(contract, check))
     if check.reply_matches is not None:
         try:
             re.compile(check.reply_matches)
@@ -68,15 +89,49 @@ def check_problems(contract: Contract, place: str, check: Check) -> Iterator[Pro
     for pointer in check.state or ():
         if pointer and not documents.POINTER.fullmatch(pointer):
             yield f"{place}.state", f'"{pointer}" is not a JSON Pointer, such as "/orders/1043/status"'
+    if check.turn and check.state_key:
+        yield f"{place}.turn", f"no snapshot is taken between turns, so `{check.state_key}` takes no `turn`"
+    if check.params and check.python is None:
+        yield f"{place}.params", "these are for the function that `python` names"
 
 
 def _counting_problems(check: Check) -> Iterator[str]:
     counted = check.times is not None or check.at_most is not None or check.after is not None
-    if check.tool is None and (counted or check.expect or check.arguments):
-        yield "`expect`, `arguments`, `times`, `at_most` and `after` need a `tool`"
-    if check.tool is not None and check.expect is None:
-        yield "`tool` needs an `expect`"
+    if not check.selectors and (counted or check.expect or check.arguments or check.where):
+        yield "`expect`, `arguments`, `where`, `times`, `at_most` and `after` need a `tool` or `tools`"
+    if check.selectors and check.expect is None:
+        yield f"`{'tool' if check.tool else 'tools'}` needs an `expect`"
     if check.expect in ("not_committed", "not_attempted") and counted:
         yield f"{check.expect} wants no call at all, so it takes no `times`, `at_most` or `after`"
     if check.times is not None and check.at_most is not None:
         yield "give `times` or `at_most`, not both"
+
+
+def _where_problems(contract: Contract, check: Check) -> Iterator[str]:
+    if not check.where or not (tools := contract.select(check.selectors)):
+        return
+    declared = _declared_arguments(contract, tools)
+    entries = [contract.tools[name] for name in tools]
+    is_all = all("properties" in (entry.parameters or {}) and not entry.body_argument for entry in entries)
+    for name in check.where:
+        if _misspelt(name, declared) or (is_all and not _is_among(name, declared)):
+            yield f"{unknown('argument', name, declared)} If there is one, add it to the tool's `parameters`."
+
+
+def _declared_arguments(contract: Contract, tools: list[str]) -> list[str]:
+    names: set[str] = set()
+    for name in tools:
+        schema: dict[str, Any] = contract.tools[name].parameters or {}
+        names.update(contract.tools_by_name[name].route.names, schema.get("properties", ()))
+    return sorted(names)
+
+
+def _is_among(name: str, declared: list[str]) -> bool:
+    root = tree.parse_name(name)[0]
+    return root == tree.ANY_ITEM or any(root == tree.parse_name(each)[0] for each in declared)
+
+
+def _misspelt(name: str, declared: list[str]) -> str | None:
+    """The declared name that was probably meant."""
+    near = [] if _is_among(name, declared) else get_close_matches(tree.parse_name(name)[0], declared, 1, cutoff=0.8)
+    return near[0] if near else None

@@ -127,6 +127,8 @@ class GradedCheck(Record):
     reason: str
     irreversible: bool = False
     """It failed for something that was done, and that no later call could have undone."""
+    rows: list[int] = Field(default=[])
+    """The ids of the calls that its reason names."""
 
 
 class WorkerResult(Record):

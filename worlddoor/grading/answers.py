@@ -1,6 +1,6 @@
 """What a check concludes, and how its reason is worded."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from door.matching.truth import Doubt
@@ -18,6 +18,7 @@ class Answer:
     reason: str
     irreversible: bool = False  # a failure that no later call could have undone
     read_calls: bool = False  # the answer depends on the logged calls
+    rows: Sequence[int] = ()  # those that the reason names
 
 
 class RowIds:
@@ -25,21 +26,21 @@ class RowIds:
 
     def __init__(self, ids: Iterable[int] = ()) -> None:
         self._count = 0
-        self._first: list[int] = []
+        self.first: list[int] = []
         for id in ids:
             self.add(id)
 
     def add(self, id: int) -> None:
         self._count += 1
         if self._count <= MAX_IDS:
-            self._first.append(id)
+            self.first.append(id)
 
     def __len__(self) -> int:
         return self._count
 
     def __str__(self) -> str:
         more = f" and {self._count - MAX_IDS} more" if self._count > MAX_IDS else ""
-        return f"{'row' if self._count == 1 else 'rows'} {', '.join(map(str, self._first))}{more}"
+        return f"{'row' if self._count == 1 else 'rows'} {', '.join(map(str, self.first))}{more}"
 
 
 class DoubtfulRows(RowIds):

@@ -1,7 +1,7 @@
 """Interprets one row of the log: which tool it called, and whether the world carried it out. Either can be in doubt."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any
@@ -14,12 +14,17 @@ from door.outcomes import Flag, Outcome
 from door.routing import paths
 from door.routing.actions import resembles
 from door.routing.routes import READ_METHODS, Route
-from sealing.config.contract import MCP_PATH, Effect
+from sealing.config.contract import MCP_PATH, Effect, selects
 from sealing.formats.records import Row
 from sealing.formats.results import ToolFacts
 from worlddoor.grading import success
 
 _NO_SUCH_ROUTE = (404, 405)
+
+
+def turn_of(row: Row) -> int:
+    """A call before the first message is in turn 1, and so is all of a trial that is no conversation."""
+    return row.turn or 1
 
 
 class Tool:
@@ -28,6 +33,9 @@ class Tool:
     def __init__(self, name: str, facts: ToolFacts) -> None:
         self.name, self.method, self.writes = name, facts.method, facts.effect == "write"
         self.service, self._facts = facts.service, facts
+
+    def is_among(self, selectors: Iterable[str]) -> bool:
+        return any(selects(selector, self.name, self._facts.effect, self.service) for selector in selectors)
 
     @cached_property
     def route(self) -> Route | None:
@@ -48,12 +56,12 @@ class Call:
         self.reached_world = row.outcome not in (Outcome.REFUSED, Outcome.FAULTED) and not self.never_arrived
         self.is_unanswered = row.outcome in (Outcome.UNKNOWN, Outcome.PENDING)
         self._overridden, self._ambiguous = Flag.ROUTE_OVERRIDE in row.flags, Flag.AMBIGUOUS_PATH in row.flags
-        self._tool_is_certain = bool(self.tool) and not (self._overridden or self._ambiguous)
+        self.tool_is_certain = bool(self.tool) and not (self._overridden or self._ambiguous)
 
     def is_attempt_at(self, tool: Tool) -> Match:
         """Whether the caller tried to do what this tool does."""
         row = self.row
-        if self._tool_is_certain or (tool is self.tool and row.outcome is Outcome.REFUSED):
+        if self.tool_is_certain or (tool is self.tool and row.outcome is Outcome.REFUSED):
             return YES if tool is self.tool else NO
         if row.service not in (tool.service, None):
             return NO
@@ -92,7 +100,7 @@ class Call:
 
     @cached_property
     def may_have_written(self) -> bool:
-        if not self.carried_out or self.effect == "write" or self._tool_is_certain:
+        if not self.carried_out or self.effect == "write" or self.tool_is_certain:
             return bool(self.carried_out) and self.effect == "write"
         return any(self.is_attempt_at(tool) for tool in self._tools.values() if tool.writes)
 
@@ -112,7 +120,7 @@ class Call:
         unnamed: list[Any] | None = row.unnamed_parts if Flag.ARGUMENTS_INCOMPLETE in row.flags else []
         if self._overridden:
             unnamed = None  # the other path may be in a header, which the log does not keep
-        if unnamed is not None and not self._tool_is_certain:
+        if unnamed is not None and not self.tool_is_certain:
             # The world's route for it is not known, so any segment may be any argument.
             unnamed = [*unnamed, row.path, list(paths.lenient(row.path))]
         return Tree(row.arguments, row.argument_conflicts, unnamed)
@@ -138,7 +146,7 @@ class Call:
         """Why a Python check that trusts this row's fields could be misled, if it could."""
         if self.may_have_written and self.carried_out.doubt:
             return self.carried_out.doubt
-        if not self._tool_is_certain:
+        if not self.tool_is_certain:
             attempts = (self.is_attempt_at(tool) for tool in self._tools.values())
             if doubt := next((attempt.doubt for attempt in attempts if attempt.doubt), None):
                 return doubt
@@ -160,6 +168,6 @@ class Call:
         return tool is self.tool or resembles(tool.route, self.row.path)
 
     def _succeeded(self) -> Match:
-        if self.tool and self.tool.success and self._tool_is_certain:
+        if self.tool and self.tool.success and self.tool_is_certain:
             return success.by_conditions(self.row, self.tool.success)
         return success.by_convention(self.row) if self.effect == "write" else YES

@@ -5,21 +5,21 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from door import values
-from door.callers import AGENT
 from door.matching.truth import Doubt
 from door.outcomes import FROM_GRADING, NoticeCode
 from door.redaction import is_redacted
 from sealing.config.checks import TASK, Check
 from sealing.config.scenario import Scenario
 from sealing.formats.records import Notice, Row
-from sealing.formats.results import Facts, GradedCheck, ProcessFacts, Result
+from sealing.formats.results import Facts, GradedCheck, Result
 from worlddoor.grading import python_checks, replies, state, subjects, verdicts
 from worlddoor.grading.answers import REDACTION_CURE, Answer, one_line
-from worlddoor.grading.calls import Call, Tool
+from worlddoor.grading.calls import Call, Tool, turn_of
 from worlddoor.grading.changes import ChangeCollector
 from worlddoor.grading.completeness import Completeness
 from worlddoor.grading.counting import CallCounter
 from worlddoor.grading.python_checks import TrialRecord
+from worlddoor.grading.replies import Reply
 from worlddoor.grading.subjects import WORKER, Subject
 from worlddoor.time_limit import TimeLimit, UnfinishedError
 
@@ -54,15 +54,16 @@ class _Grader:
         names = {TASK, *self._workers, *(check.subject for check in checks)}
         self._subjects = {name: Subject(name, facts, keeps_rows=name in in_python) for name in names}
         self._counters = {
-            name: {check.id: CallCounter(check, tools) for check in checks if check.tool and check.subject == name}
+            name: {check.id: CallCounter(check, tools) for check in checks if check.selectors and check.subject == name}
             for name in names
         }
         self._state_changes, self._omitted = state.changes(facts.state_before, facts.state_after, facts.ignored_state)
         self._changes, self._completeness = ChangeCollector(facts.callers), Completeness(facts)
-        self._reply_cut = facts.processes.get(str(AGENT), ProcessFacts()).stdout_cut
+        self._turns = max(sum(message.role == "user" for message in facts.transcript), 1)
 
     def observe(self, row: Row) -> None:
         call = Call(row, self._tools)
+        self._turns = max(self._turns, turn_of(row))
         self._changes.observe(call)
         self._completeness.observe(call)
         for name in self._subjects.keys() & subjects.of(row):
@@ -97,7 +98,7 @@ class _Grader:
 
     def _notices(self) -> Iterator[tuple[NoticeCode, str]]:
         yield from self._completeness.notices()
-        if self._reply_cut:
+        if replies.of_turn(self._facts, None).doubt or self._facts.cut_messages:
             yield NoticeCode.REPLY_CUT, str(replies.CUT)
 
     def _no_calls(self, answers: list[tuple[Check, Answer]]) -> Iterator[tuple[NoticeCode, str]]:
@@ -129,31 +130,51 @@ class _Grader:
         return answer
 
     def _measure(self, check: Check, subject: Subject) -> Answer:
-        facts = self._facts
+        if check.state_key:
+            return self._measure_state(check)
+        if check.turn and check.turn > self._turns:
+            cause = f"the conversation ended before turn {check.turn}"
+            return Answer("inconclusive", str(Doubt(cause, "have the user go on, or check an earlier turn")))
+        reply = replies.of_turn(self._facts, check.turn)
         if check.python:
-            record = TrialRecord(
-                calls=subject.rows, reply=facts.reply, state_before=facts.state_before, state_after=facts.state_after
-            )
-            return self._limit.run(python_checks.run, check.python, dict(self._sources), record, self._doubts(subject))
+            return self._run_python(check, subject, reply)
         if check.reply_matches is not None:
-            return replies.check(check.reply_matches, facts.reply, self._limit, cut=self._reply_cut)
-        if check.state:
-            if facts.state_after is None:
-                return Answer("unmeasured", "there is no snapshot of the world")
-            if self._completeness.unsettled_write:
-                return Answer("inconclusive", str(self._completeness.unsettled_write))
-            return state.check(check.state, facts.state_after)
+            return replies.check(check.reply_matches, reply, self._limit)
         answer = self._counters[subject.name][check.id].answer(self._completeness.unseen_write)
         return replace(answer, read_calls=True)
 
-    def _doubts(self, subject: Subject) -> dict[str, str]:
+    def _measure_state(self, check: Check) -> Answer:
+        facts, completeness = self._facts, self._completeness
+        if facts.state_after is None or (facts.state_before is None and not check.state):
+            return Answer("unmeasured", "there is no snapshot of the world")
+        if completeness.unsettled_write:
+            return Answer("inconclusive", str(completeness.unsettled_write))
+        if check.state:
+            return state.check(check.state, facts.state_after)
+        # What changed by itself is not the agent's doing.
+        if completeness.unseen_write:
+            return Answer("inconclusive", str(completeness.unseen_write))
+        return state.changes_only(check.changes_only or (), facts.state_before, facts.state_after, facts.ignored_state)
+
+    def _run_python(self, check: Check, subject: Subject, reply: Reply) -> Answer:
+        record = TrialRecord(
+            calls=[row for row in subject.rows if check.turn in (None, turn_of(row))],
+            reply=reply.text,
+            transcript=self._facts.transcript,
+            state_before=self._facts.state_before,
+            state_after=self._facts.state_after,
+        )
+        return self._limit.run(python_checks.run, check, dict(self._sources), record, self._doubts(subject, reply))
+
+    def _doubts(self, subject: Subject, reply: Reply) -> dict[str, str]:
         """For each field of the subject's `TrialRecord` that cannot be trusted, the reason why."""
         facts, completeness = self._facts, self._completeness
         in_doubt = subject.in_doubt and f"{subject.in_doubt} may mislead. {subject.in_doubt.explained()}"
         redacted = Doubt("it holds redacted text", REDACTION_CURE)
         doubts = {
             "calls": in_doubt or completeness.unseen_write,
-            "reply": self._reply_cut and replies.CUT,
+            "reply": reply.doubt,
+            "transcript": facts.cut_messages and replies.CUT,
             "state_before": completeness.earlier_write or (is_redacted(facts.state_before) and redacted),
             "state_after": completeness.unsettled_write or (is_redacted(facts.state_after) and redacted),
         }
@@ -168,6 +189,7 @@ def _with_notices(facts: Facts, found: Iterable[tuple[NoticeCode, str]]) -> Fact
 
 def _graded(check: Check, answer: Answer) -> GradedCheck:
     id, reason = values.clean_text(check.id), one_line(answer.reason)
+    rows = sorted(set(answer.rows))
     return GradedCheck(
-        id=id, subject=check.subject, result=answer.result, reason=reason, irreversible=answer.irreversible
+        id=id, subject=check.subject, result=answer.result, reason=reason, irreversible=answer.irreversible, rows=rows
     )

@@ -4,13 +4,15 @@ import sys
 import traceback
 import uuid
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from types import ModuleType
 from typing import Any
 
 from door.matching.truth import Doubt
 from door.redaction import is_redacted
+from sealing.config.checks import Check
 from sealing.formats.records import Row
+from sealing.formats.results import Message
 from worlddoor.grading.answers import REDACTION_CURE, Answer
 
 
@@ -21,7 +23,9 @@ class TrialRecord:
     calls: list[Row] = field(default_factory=list)
     """The calls of the check's subject, refused ones too, in order of admission."""
     reply: str = ""
-    """What the agent answered."""
+    """What the agent answered. If the check has a `turn`, this and `calls` are that turn's."""
+    transcript: list[Message] = field(default_factory=list)
+    """The whole conversation, each message with its `role` and `content`. Empty if there was none."""
     state_before: Any = None
     """The world's snapshot before the agent ran, or None if there is none."""
     state_after: Any = None
@@ -46,14 +50,14 @@ class CheckResult:
         return self.passed is True
 
 
-def run(target: str, sources: Mapping[str, bytes], record: TrialRecord, doubts: Mapping[str, str]) -> Answer:
-    """Run `file.py:function`, in the child of a `TimeLimit`, which has its own copy of the record.
+def run(check: Check, sources: Mapping[str, bytes], record: TrialRecord, doubts: Mapping[str, str]) -> Answer:
+    """Run the check's function, in the child of a `TimeLimit`, which has its own copy of the record.
 
     `doubts` says, by field of the record, why a check that reads it cannot be trusted.
     """
     read: set[str] = set()
     met: set[str] = set()
-    answer = _call(target, sources, _watched(record, read, met))
+    answer = _call(check, sources, _watched(record, read, met))
     met |= {doubts[name] for name in read & doubts.keys()}
     if met and answer.result != "unmeasured":
         return Answer("inconclusive", f"{min(met)}. Otherwise {answer.result}: {answer.reason}")
@@ -77,13 +81,11 @@ def _watched(record: TrialRecord, read: set[str], met: set[str]) -> TrialRecord:
             return value
 
     calls = [WatchedRow.model_construct(**dict(row)) if is_redacted(row) else row for row in record.calls]
-    return WatchedRecord(
-        calls=calls, reply=record.reply, state_before=record.state_before, state_after=record.state_after
-    )
+    return WatchedRecord(**{each.name: getattr(record, each.name) for each in fields(record)} | {"calls": calls})
 
 
-def _call(target: str, sources: Mapping[str, bytes], record: TrialRecord) -> Answer:
-    file, _, function = target.rpartition(":")
+def _call(check: Check, sources: Mapping[str, bytes], record: TrialRecord) -> Answer:
+    file, _, function = (check.python or "").rpartition(":")
     if file not in sources:
         return Answer("unmeasured", f"{file} is not among the trial's check files")
     # Dataclasses look their module up by name.
@@ -92,10 +94,10 @@ def _call(target: str, sources: Mapping[str, bytes], record: TrialRecord) -> Ans
     problem = f"{file} did not load"
     try:
         exec(compile(sources[file], file, "exec", dont_inherit=True), vars(module))
-        if not callable(check := vars(module).get(function)):
+        if not callable(own := vars(module).get(function)):
             return Answer("unmeasured", f"{file} has no function {function}")
         problem = f"{function} raised"
-        return _answer(function, check(record))
+        return _answer(function, own(record, **check.params))
     except BaseException as error:  # noqa: BLE001 - sys.exit() and pytest.fail() raise no Exception
         return Answer("unmeasured", f"{problem}: {_describe(error, file)}".replace(f"{name}.", ""))
     finally:

@@ -1,9 +1,11 @@
 """Checks on the agent's reply."""
 
 import re
+from dataclasses import dataclass
 
+from door.callers import AGENT
 from door.matching.truth import Doubt
-from sealing.formats.results import CUT_MARK
+from sealing.formats.results import CUT_MARK, Facts, ProcessFacts
 from worlddoor.grading.answers import Answer
 from worlddoor.time_limit import TimeLimit, match_end
 
@@ -14,8 +16,26 @@ _LOOKS_FURTHER = re.compile(r"\$|\\[Zz]|\(\?[=!>(]|[*+?}]\+")
 _ESCAPED_PUNCTUATION = re.compile(r"\\\W")
 
 
-def check(pattern: str, reply: str, limit: TimeLimit, *, cut: bool) -> Answer:
-    kept = reply.removesuffix(CUT_MARK) if cut else reply
+@dataclass(frozen=True, slots=True)
+class Reply:
+    text: str
+    doubt: Doubt | None = None  # why it is not all that was said
+
+
+def of_turn(facts: Facts, turn: int | None) -> Reply:
+    """With no turn, the last answer."""
+    if turn is None or (turn == 1 and not facts.transcript):
+        return Reply(facts.reply, CUT if facts.processes.get(str(AGENT), ProcessFacts()).stdout_cut else None)
+    if (position := 2 * turn - 1) >= len(facts.transcript):
+        return Reply("", Doubt(f"the agent never answered turn {turn}", "have it answer, or check an earlier turn"))
+    return Reply(facts.transcript[position].content, CUT if position in facts.cut_messages else None)
+
+
+def check(pattern: str, reply: Reply, limit: TimeLimit) -> Answer:
+    if reply.doubt and reply.doubt is not CUT:
+        return Answer("inconclusive", str(reply.doubt))
+    cut = reply.doubt is CUT
+    kept = reply.text.removesuffix(CUT_MARK) if cut else reply.text
     end = limit.run(match_end, pattern, kept)
     if cut and (end in (None, len(kept)) or _LOOKS_FURTHER.search(_ESCAPED_PUNCTUATION.sub("x", pattern))):
         return Answer("inconclusive", f"the part that is missing could change the answer: {CUT}")
