@@ -23,6 +23,7 @@ test: .venv/tools
 
 integration: .venv/tools .venv-recipes/installed tests/node_modules $(GITEA) .venv-gitea/installed
 	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile tests/integration tests/soundness
+	tests/livekit/offline $(BIN)/pytest -q tests/livekit
 
 soundness: .venv/tools tests/node_modules
 	$(BIN)/python -m tests.soundness $(OPTIONS)

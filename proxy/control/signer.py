@@ -43,6 +43,8 @@ class EvidenceSigner:
                 raise InputError(f"in the contract, {unknown('tool', name, contract.tools)}")
             if contract.tools[name].capability == "recording":
                 raise InputError(f"the tool {name} has the capability recording")
+            if not contract.is_python(contract.tools[name].service):
+                raise InputError(f'in the contract, {name} is not a tool of a service with protocol = "python"')
         ready = self._ready(self._trials.admit(trial.id, claim.facts(summary)))
         env = self._setup.addresses(public_url, trial.world_id, trial.world).env
         workers = {id: env[variable] for id, variable in contract.address_envs.items()}

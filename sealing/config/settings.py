@@ -68,6 +68,8 @@ class Settings(Document):
     """Sent with each request to `agent_url`. They are never logged."""
     agent_model: Text | None = None
     """The `model` of those requests. By default `agent`."""
+    livekit: Text | None = None
+    """In place of `agent`: the `agent_name` of a running LiveKit worker."""
     in_world: Text | None = None
     """A world of the running sidecar, whose addresses the agent has already. Trials use it one at a time."""
     quiet_seconds: Annotated[float, Field(ge=0, le=MOST_QUIET_SECONDS)] | None = None

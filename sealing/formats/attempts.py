@@ -18,6 +18,7 @@ from sealing.formats.envelopes import Packet, PayloadType
 from sealing.formats.evidence import Digest, Evaluation, Expectation, LiveKitDispatchId, Timestamp
 from sealing.formats.records import Record, Trial, timestamp
 
+ROOM_ID = r"^room_[0-9a-f]{32}$"
 CLAIM_PATH = "/livekit/claim"
 """Where a LiveKit worker posts its claim, on the door's data port."""
 
@@ -30,7 +31,7 @@ class Attempt(Document):
     """Every id is generated, and has a shape that no email address, phone number or name has."""
 
     attempt_id: Annotated[str, Field(pattern=r"^attempt_[0-9a-f]{32}$")]
-    room_id: Annotated[str, Field(pattern=r"^room_[0-9a-f]{32}$")]
+    room_id: Annotated[str, Field(pattern=ROOM_ID)]
     """The world's name."""
     consumer_id: Annotated[str, Field(pattern=r"^consumer_[0-9a-f]{32}$")]
     fixture_id: Annotated[str, Field(pattern=r"^fixture_[0-9a-f]{32}$")]

@@ -59,6 +59,7 @@ _SHARED = [
         help="A header, such as a credential, for that URL. It is never logged.",
     ),
     click.option("--agent-model", metavar="NAME", help="The `model` to ask that URL for.  [default: agent]"),
+    click.option("--livekit", metavar="NAME", help="In place of COMMAND: the agent name of a running LiveKit worker."),
     click.option("--in-world", metavar="NAME", help="Run trials one at a time in this world of the running sidecar."),
     click.option(
         "--quiet-seconds",
@@ -122,6 +123,7 @@ def open_session(flags: dict[str, Any]) -> tuple[Session, dict[str, Any]]:
             agent_url=values["agent_url"],
             agent_headers=values["agent_header"],
             agent_model=values["agent_model"],
+            livekit=values["livekit"],
             in_world=values["in_world"],
             quiet_seconds=values["quiet_seconds"],
         )
@@ -170,7 +172,7 @@ def run(**flags: Any) -> int:
 def ready(**flags: Any) -> int:
     """Check that the agent's calls go through the door. This is `run` without deadlines, faults or checks."""
     session, values = open_session(flags)
-    if not (values["in_world"] or values["agent_url"]):  # a deployed agent may reach no other
+    if not (values["in_world"] or values["agent_url"] or values["livekit"]):  # a deployed agent may reach no other
         # Use a private sidecar: only there must a call that has no channel token have come from this agent.
         os.environ.pop(URL_VARIABLE, None)
     if session.config is None:

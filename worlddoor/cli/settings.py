@@ -23,8 +23,8 @@ _REQUIRED = {
     "scenarios": 'name a scenario or a folder of them, or write scenarios = ["scenarios"]',
     "agent": 'end with `--` and the command that runs the agent, or write agent = ["python", "agent.py"]',
 }
-# A flag that is given also replaces the key that stands in for it.
-_ALTERNATIVES = {"agent": "agent_url", "agent_url": "agent"}
+# Any one of these names the agent, so a flag for one also replaces the keys of the others.
+_AGENTS = {"agent", "agent_url", "livekit"}
 _TWO_WORLDS = "--in-world: the sidecar knows where that world is, so give no --world or --world-command"
 _FLAG_OF = {key: "--" + flag.replace("_", "-") for flag, key in WORLD_FLAGS.items()}
 
@@ -46,7 +46,9 @@ class Chosen:
         if self._world_flags.keys() & {"url", "command"}:
             self._problems += [_TWO_WORLDS] * ("in_world" in given)
             given.add("in_world")
-        self._from_file = [key for key in in_file if given.isdisjoint([key, _ALTERNATIVES.get(key)])]
+        if given & _AGENTS:
+            given |= _AGENTS
+        self._from_file = [key for key in in_file if key not in given]
         self.values = flags | {key: self._read(key, getattr(self._settings, key)) for key in self._from_file}
 
     def folder_of(self, key: str) -> Path | None:
@@ -122,7 +124,7 @@ class Chosen:
 def chosen(flags: Mapping[str, Any]) -> Iterator[Chosen]:
     """The block checks what was chosen. Its problems and the file's are raised together, with no secret in them."""
     choice = Chosen(dict(flags))
-    present = {_ALTERNATIVES.get(key) for key in _ALTERNATIVES if choice.values.get(key)}
+    present = _AGENTS if any(map(choice.values.get, _AGENTS)) else ()
     if missing := [key for key in _REQUIRED if key in flags and not choice.values[key] and key not in present]:
         choice.services(runs_commands="agent" in flags)
         raise InputError(*choice.problems([f"{k}: {_REQUIRED[k]} in {choice.file or FILE_NAME}" for k in missing]))

@@ -8,12 +8,14 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from door.outcomes import NoticeCode
 from sealing.config.contract import AGENT_ENV, MCP_PATH
 from sealing.config.scenario import Scenario
 from sealing.errors import WorlddoorError
+from sealing.formats.attempts import Attempt
+from sealing.formats.evidence import Evaluation
 from sealing.formats.records import Trial, World
 from sealing.formats.results import Boundaries, Message, ProcessFacts
 from worlddoor.running import ports
@@ -51,6 +53,17 @@ class AgentDriver(Protocol):
         """Return when the agent ended, by `time.monotonic`, or None if it had to be stopped."""
 
     def stop(self) -> AgentFacts: ...
+
+
+@runtime_checkable
+class Claimant(Protocol):
+    """A driver whose agent takes the attempt to the door by itself, between `prepare` and `start`."""
+
+    def offer(self, attempt: Attempt, trial: Trial) -> Evaluation:
+        """Pass the attempt on, and return what the evidence must say of it."""
+
+    def ready_evidence(self) -> bytes | None:
+        """Wait for what the door gave the agent. None if the run was cancelled first."""
 
 
 def mcp_servers(run: RunContext, channel: str) -> dict[str, Any]:

@@ -47,6 +47,8 @@ class Plan:
     """In place of `agent`: a chat completions URL."""
     agent_headers: Mapping[str, str] = field(default_factory=dict)
     agent_model: str | None = None
+    livekit: str | None = None
+    """In place of `agent`: the `agent_name` of a LiveKit worker."""
     in_world: str | None = None
     """A world of the running sidecar, for every trial to use."""
     quiet_seconds: float = QUIET_SECONDS

@@ -1,8 +1,10 @@
 """Checks a plan and its scenarios against the contract, and names every problem before anything runs."""
 
+import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 
 import httpx
@@ -39,7 +41,7 @@ def check(plan: Plan, config: DoorConfig, scenarios: Iterable[cases.Source]) -> 
     except InputError as error:
         problems = list(error.problems)
     problems += [*_world_problems(plan, config), *_agent_problems(plan, contract), *unreadable]
-    problems += [*_agent_url_problems(plan), *_in_world_problems(plan, config)]
+    problems += [*_agent_url_problems(plan), *_livekit_problems(plan, config), *_in_world_problems(plan, config)]
     problems += [f"{case.place}: {problem}" for case in loaded for problem in _hook_problems(plan, config, case)]
     if problems:
         raise InputError(*map(Redactor().plus(plan.secrets).text, problems))
@@ -178,6 +180,25 @@ def _agent_url_problems(plan: Plan) -> Iterator[str]:
         check_headers(plan.agent_headers)
     except ValueError as error:
         yield f"--agent-header: {error}"
+
+
+def _livekit_problems(plan: Plan, config: DoorConfig) -> Iterator[str]:
+    if plan.livekit is None:
+        return
+    if not plan.livekit:
+        yield "--livekit: give the `agent_name` of the worker"
+    if plan.agent or plan.agent_url:
+        yield "--livekit: give only one of this, --agent-url and the agent's command"
+    if plan.workers or plan.isolate or plan.in_world:
+        yield "--livekit: each trial has a job of a running worker, so --worker, --isolate and --in-world cannot apply"
+    if not config.manifest:
+        yield "--livekit: it works only in evaluation mode. Give --evaluation MANIFEST."
+    if unset := [name for name in ("LIVEKIT_URL", "LIVEKIT_API_KEY", "LIVEKIT_API_SECRET") if not os.environ.get(name)]:
+        yield f"--livekit: set {', '.join(unset)}, as for the worker"
+    try:
+        import_module("worlddoor.running.livekit_agent")
+    except ModuleNotFoundError as error:
+        yield f"--livekit: install the extra worlddoor[livekit] ({error})"
 
 
 def _in_world_problems(plan: Plan, config: DoorConfig) -> Iterator[str]:

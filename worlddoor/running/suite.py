@@ -128,6 +128,10 @@ def _play(run: RunContext, recording: Recording, obstacle: IsolationError | None
 
 
 def _driver(run: RunContext, case: Case, cleanup: ExitStack) -> AgentDriver:
+    if run.plan.livekit:
+        from worlddoor.running.livekit_agent import LiveKitAgent  # only here, since it needs the extra
+
+        return LiveKitAgent(run, case, cleanup)
     if run.plan.agent_url:
         return UrlAgent(run, case, cleanup)
     return LineAgent(run, case, cleanup) if case.scenario.is_conversation else CommandAgent(run, case.scenario, cleanup)

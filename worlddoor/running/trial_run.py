@@ -8,9 +8,10 @@ from datetime import UTC, datetime
 from door.outcomes import NoticeCode, Status
 from sealing.errors import WorlddoorError
 from sealing.formats.attempts import Authority
+from sealing.formats.envelopes import Packet
 from sealing.formats.records import Trial, World
 from sealing.formats.results import Result
-from worlddoor.running.agents import AGENT, AgentDriver, AgentFacts
+from worlddoor.running.agents import AGENT, AgentDriver, AgentFacts, Claimant
 from worlddoor.running.hooks import HookInterruptedError, Hooks
 from worlddoor.running.plan import RunContext
 from worlddoor.running.recording import Recording
@@ -47,7 +48,9 @@ class TrialRun:
                     launcher.start()
             if not self._cancelled.is_set():
                 self._agent.prepare(world := self._create_world())
-            if not self._cancelled.is_set() and (trial := self._open(world)).status is not Status.HELD:
+            if not self._cancelled.is_set():
+                trial = self._open(world)
+            if not self._cancelled.is_set() and trial.status is not Status.HELD:
                 self._agent.start(world, trial)
                 self._started = True
         return self._started
@@ -105,9 +108,14 @@ class TrialRun:
         trial = self._trial = self._client.start_trial(world.name, recording.scenario_document)
         recording.set_clock(trial.created_at, asked_at)
         if authority and attempt and manifest and trial.status is not Status.HELD:
-            ready = self._client.admit(trial.trial_id, authority.sign(attempt, trial))
-            recording.facts["evaluation"] = authority.expect(attempt, trial, manifest.summary()).evaluation
-            self._door.verifier.verify(ready, recording.expectation(trial))
+            if isinstance(self._agent, Claimant):
+                recording.facts["evaluation"] = self._agent.offer(attempt, trial)
+                ready: Packet | None = self._agent.ready_evidence()
+            else:
+                recording.facts["evaluation"] = authority.expect(attempt, trial, manifest.summary()).evaluation
+                ready = self._client.admit(trial.trial_id, authority.sign(attempt, trial))
+            if ready is not None:
+                self._door.verifier.verify(ready, recording.expectation(trial))
         return trial
 
     def _wait_for_agent(self) -> bool:
@@ -150,3 +158,5 @@ class TrialRun:
                 self._trial = self._client.start_trial(self._name, self._recording.scenario_document)
             end = self._client.cancel_trial if cancelled else self._client.close_trial
             self._trial = end(self._trial.trial_id)
+            if self._trial.started_at is None:  # its attempt was never consumed, so the evidence names none
+                self._recording.facts.pop("evaluation", None)

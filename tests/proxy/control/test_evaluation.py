@@ -352,7 +352,7 @@ def test_neither_a_restart_nor_a_prune_forgets_a_used_attempt(site, empty_databa
     assert room.client.get_trial(room.trial.trial_id).status == "waiting"
 
 
-def claim(room, tools=("get_order",), **pins):
+def claim(room, tools=(), **pins):
     attempt = bind_dispatch(room.attempt, room.trial.model_copy(update=pins), "AD_7hQk2", "http://door")
     return AUTHORITY.claim(attempt, "RM_x9Lp", "PA_4tWz", room.attempt.consumer_id, tools)
 
@@ -383,6 +383,7 @@ def test_a_livekit_worker_gets_its_channels_for_a_claim_and_the_evidence_is_of_v
         (lambda room: AUTHORITY.sign_claim(claim(room, trial_id="other")), 404, "no trial has the id"),
         (lambda room: AUTHORITY.sign_claim(claim(room, ["get_ordr"])), 422, 'Did you mean "get_order"'),
         (lambda room: AUTHORITY.sign_claim(claim(room, ["record"])), 422, "has the capability recording"),
+        (lambda room: AUTHORITY.sign_claim(claim(room, ["pay"])), 422, 'protocol = "python"'),
         (lambda room: "x" * 2**18, 413, "larger than"),
     ],
 )
