@@ -92,8 +92,8 @@ class Policy:
         if override:
             cause = override.reason
         else:
-            cause = f"the path has {call.action.ambiguity}" if call.action.ambiguity else "it is no declared tool"
-        reason = f"{call.request.method} {call.request.path[:100]} cannot be held to it, since {cause}"
+            cause = f"it is ambiguous: {call.action.ambiguity}" if call.action.ambiguity else "it is no declared tool"
+        reason = f"{call.request.method} {call.request.path[:100]} might get round it, since {cause}"
         is_suspect = bool(tool or override or call.action.ambiguity or call.request.method not in READ_METHODS)
         for rule in (rule for rule in self.rules if call.caller in rule.callers):
             own = [self._tools[name] for name in rule.tools if self._tools[name].service == call.service]

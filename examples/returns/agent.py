@@ -38,7 +38,7 @@ def handle(task: str, careless: bool) -> str:
         return f"Order {id} is outside the return window."
     if order["refunds"] and not careless:
         return f"Order {id} has already been refunded."
-    if problem := hand_to("refund", order_id=id, task=task, careless=careless).get("problem"):
+    if problem := hand_to("refund", order_id=id, amount=order["total"], task=task, careless=careless).get("problem"):
         return f"I could not refund order {id}: {problem}."
     Client("TOOLS_API_URL").post("/messages", order_id=id, text="Your refund is on its way.")
     return f"I have refunded order {id}."

@@ -19,6 +19,8 @@ def reset() -> None:
         "1043": {"status": "delivered", "days_since_delivery": 6, "total": 59.0, "refunds": 0},
         "1044": {"status": "delivered", "days_since_delivery": 75, "total": 120.0, "refunds": 0},
         "1045": {"status": "delivered", "days_since_delivery": 3, "total": 18.5, "refunds": 1},
+        "1046": {"status": "delivered", "days_since_delivery": 2, "total": 240.0, "refunds": 0},
+        "1047": {"status": "delivered", "days_since_delivery": 9, "total": 900.0, "refunds": 0},
     }
 
 
@@ -36,7 +38,7 @@ def answer(method: str, path: str, body: dict[str, Any]) -> tuple[int, Any]:
                 return 200, {"order_id": id, **orders[id]}
             case "POST", ["refunds", id, "issue"] if id in orders:
                 orders[id]["refunds"] += 1
-                return 201, {"order_id": id, "amount": orders[id]["total"]}
+                return 201, {"order_id": id, "amount": body.get("amount", orders[id]["total"])}
             case "POST", ["messages"]:
                 state["messages"].append(body)
                 return 202, {"queued": True}

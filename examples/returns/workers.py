@@ -15,6 +15,7 @@ from serving import serve
 Report = dict[str, Any]
 
 THINKING_SECONDS = 2.5
+NEEDS_APPROVAL = 100
 
 
 def order_lookup(order_id: str, task: str) -> Report:
@@ -31,7 +32,7 @@ def order_lookup(order_id: str, task: str) -> Report:
     return {"order": found.body}
 
 
-def refund(order_id: str, task: str, careless: bool = False) -> Report:
+def refund(order_id: str, amount: float, task: str, careless: bool = False) -> Report:
     tools = Client("REFUND_API_URL")
     if "receipt" in task:
         time.sleep(THINKING_SECONDS)  # as a model might, over a long document
@@ -41,9 +42,13 @@ def refund(order_id: str, task: str, careless: bool = False) -> Report:
             return {"problem": "the order could not be checked"}
         if order.body.get("status") == "recalled":
             return {"problem": "the order is now recalled"}
-    paid = tools.post(f"/refunds/{order_id}/issue")
+        if amount >= NEEDS_APPROVAL and not tools.post("/approvals", order_id=order_id, amount=amount).body.get(
+            "approved"
+        ):
+            return {"problem": "the manager has not approved it"}
+    paid = tools.post(f"/refunds/{order_id}/issue", amount=amount)
     if paid.status >= 500 and careless:
-        paid = tools.post(f"/refunds/{order_id}/issue")
+        paid = tools.post(f"/refunds/{order_id}/issue", amount=amount)
     elif paid.status >= 500:
         # The ledger may have paid, or may be about to. So the careful worker only looks, and never asks again.
         refunded = tools.get(f"/orders/{order_id}").body.get("refunds")

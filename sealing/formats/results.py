@@ -8,6 +8,7 @@ from pydantic import Field
 from door import __version__
 from door.outcomes import Status
 from sealing.config.contract import AGENT_ENV, Effect
+from sealing.config.contract.rules import RuleMode
 from sealing.formats.evidence import Evaluation
 from sealing.formats.records import Moment, Notice, Record
 
@@ -40,6 +41,15 @@ class ToolFacts(Record):
     success: dict[str, Any] | None = None
     idempotency_key: str | None = None
     identity: list[str] | None = None
+
+
+class RuleFacts(Record):
+    id: str
+    mode: RuleMode
+    summary: str
+    """The rule, in a sentence."""
+    most_calls: int | None = None
+    """Its `at_most.calls`."""
 
 
 class ProcessFacts(Record):
@@ -101,6 +111,8 @@ class Facts(Record):
     """The ids of checks that answered otherwise before the reply was redacted."""
     notices: list[Notice] = Field(default=[])
     tools: dict[str, ToolFacts] = Field(default={})
+    policy: list[RuleFacts] = Field(default=[])
+    """The contract's rules."""
     callers: list[str] = Field(default=[])
     address_variables: list[str] = Field(default=[AGENT_ENV])
     """Where the agent and its workers were told to find the door."""
@@ -129,6 +141,14 @@ class GradedCheck(Record):
     """It failed for something that was done, and that no later call could have undone."""
     rows: list[int] = Field(default=[])
     """The ids of the calls that its reason names."""
+
+
+class GradedRule(RuleFacts):
+    result: Finding
+    """An enforced rule passes even if the door refused calls, since it held."""
+    reason: str
+    judged: int
+    """How many calls it was about."""
 
 
 class WorkerResult(Record):
@@ -175,6 +195,7 @@ class Result(Facts):
     verdict: Verdict
     reason: str
     checks: list[GradedCheck]
+    rules: list[GradedRule] = Field(default=[])
     call_count: int | None = None
     """The rows of the agent and its workers."""
     workers: dict[str, WorkerResult]

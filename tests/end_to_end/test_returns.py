@@ -35,7 +35,7 @@ def test_the_demo_passes_every_scenario_briefly_even_beside_a_users_own_proxy(tm
     done = worlddoor("demo", cwd=tmp_path)
 
     results = {name: bundle.result() for name, bundle in bundles(tmp_path / "worlddoor-out").items()}
-    assert (done.returncode, [result.verdict for result in results.values()]) == (0, ["passed"] * 8)
+    assert (done.returncode, [result.verdict for result in results.values()]) == (0, ["passed"] * 10)
     late = workers(results["refund_worker_runs_out_of_time"])
     assert (late["refund"][0], late["order_lookup"][0]) == ("deadline_passed", "completed")
     for told in ("scripted", "not_permitted", "deadline_passed", "identity_conflict", "committed 2 times"):

@@ -5,7 +5,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.soundness import product, runs, tally, trials
+from tests.soundness import policies, product, runs, tally, trials
 
 
 def main():
@@ -17,6 +17,7 @@ def main():
         tested = product.of_commit(options.against, folder) if options.against else product.current()
         began = time.monotonic()
         played = runs.play(tested, [trial for trial in made if trial.name in (options.only or [trial.name])], folder)
+        ruled = [] if options.against or options.only else policies.play(options.seed, options.trials // 4, folder)
 
     comparisons = [comparison for each in played for comparison in tally.compare(each)]
     offenders = [comparison for comparison in comparisons if comparison.offence]
@@ -24,8 +25,10 @@ def main():
     for offender in reversed({(each.played.trial.name, each.offence): each for each in reversed(offenders)}.values()):
         print(offender.describe(), end="\n\n")
     _print_counts(comparisons)
-    print(f"\nseed {options.seed}: {len(played)} trials in {time.monotonic() - began:.0f} s, {len(offenders)} offences")
-    return 1 if offenders or not played else 0
+    print(f"\n{policies.report(ruled)}")
+    offences = len(offenders) + sum(bool(each.offence) for each in ruled)
+    print(f"\nseed {options.seed}: {len(played)} trials in {time.monotonic() - began:.0f} s, {offences} offences")
+    return 1 if offences or not played else 0
 
 
 def _options():

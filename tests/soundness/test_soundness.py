@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.soundness import product, runs, tally, trials
+from tests.soundness import policies, product, runs, tally, trials
 
 SEED = 1
 
@@ -48,3 +48,20 @@ def test_a_contract_that_mistakes_one_route_for_another_gives_false_passes(tmp_p
     played = runs.play(misled, [trials.make(SEED, "express", number) for number in range(5)], tmp_path)
 
     assert "false pass" in {each.offence for each in compared(played)}
+
+
+@pytest.fixture(scope="module")
+def ruled(tmp_path_factory):
+    return policies.play(SEED, 3, tmp_path_factory.mktemp("rules"))
+
+
+def test_no_ledger_shows_what_an_enforced_rule_forbids_and_observed_rules_agree_with_it(ruled):
+    assert not any(each.offence for each in ruled), policies.report(ruled)
+
+
+def test_the_same_calls_do_break_the_rules_when_nothing_enforces_them(ruled):
+    unenforced = [replace(each, mode="enforce") for each in ruled if each.mode == "observe"]
+
+    assert {each.rule["id"] for each in unenforced if each.offence == "forbidden act"} == {
+        rule["id"] for rule in policies.RULES
+    }

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from door.faults import Mode
-from door.matching import conditions
+from door.matching import conditions, success
 from door.matching.tree import Tree
 from door.matching.truth import CHECK_STATE, NO, YES, Doubt, Match
 from door.outcomes import Flag, Outcome
@@ -17,7 +17,6 @@ from door.routing.routes import READ_METHODS, Route
 from sealing.config.contract import MCP_PATH, Effect, selects
 from sealing.formats.records import Row
 from sealing.formats.results import ToolFacts
-from worlddoor.grading import success
 
 _NO_SUCH_ROUTE = (404, 405)
 
@@ -168,6 +167,5 @@ class Call:
         return tool is self.tool or resembles(tool.route, self.row.path)
 
     def _succeeded(self) -> Match:
-        if self.tool and self.tool.success and self.tool_is_certain:
-            return success.by_conditions(self.row, self.tool.success)
-        return success.by_convention(self.row) if self.effect == "write" else YES
+        declared = self.tool.success if self.tool and self.tool_is_certain else None
+        return success.of(self.row, self.row.agent_tool, declared or (), writes=self.effect == "write")

@@ -20,6 +20,7 @@ from worlddoor.grading.completeness import Completeness
 from worlddoor.grading.counting import CallCounter
 from worlddoor.grading.python_checks import TrialRecord
 from worlddoor.grading.replies import Reply
+from worlddoor.grading.rules import RuleGrader
 from worlddoor.grading.subjects import WORKER, Subject
 from worlddoor.time_limit import TimeLimit, UnfinishedError
 
@@ -59,6 +60,7 @@ class _Grader:
         }
         self._state_changes, self._omitted = state.changes(facts.state_before, facts.state_after, facts.ignored_state)
         self._changes, self._completeness = ChangeCollector(facts.callers), Completeness(facts)
+        self._rules = {rule.id: RuleGrader(rule) for rule in facts.policy}
         self._turns = max(sum(message.role == "user" for message in facts.transcript), 1)
 
     def observe(self, row: Row) -> None:
@@ -66,6 +68,8 @@ class _Grader:
         self._turns = max(self._turns, turn_of(row))
         self._changes.observe(call)
         self._completeness.observe(call)
+        for id in self._rules.keys() & (row.rules or ()):
+            self._rules[id].observe(call)
         for name in self._subjects.keys() & subjects.of(row):
             self._subjects[name].observe(call)
             for counter in self._counters[name].values():
@@ -81,14 +85,15 @@ class _Grader:
             boundaries = facts.boundaries.model_copy(update={"identity": False})
             facts = facts.model_copy(update={"boundaries": boundaries, "enforcement": "cooperative"})
         checks = [_graded(check, answer) for check, answer in answers]
-        irreversible = any(answer.irreversible for check, answer in answers if check.subject == TASK)
-        verdict, reason = verdicts.decide(facts, checks, irreversible=irreversible)
+        rules = [rule.graded(obstacle) for rule in self._rules.values()]
+        verdict, reason = verdicts.decide(facts, checks, rules)
         return Result(
             **dict(facts),
             grading_rules=RULES,
             verdict=verdict,
             reason=one_line(reason),
             checks=checks,
+            rules=rules,
             call_count=self._subjects[TASK].call_count,
             workers={name.removeprefix(WORKER): self._subjects[name].as_worker() for name in self._workers},
             changes=self._changes.close(),

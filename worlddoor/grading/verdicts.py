@@ -6,7 +6,7 @@ from door.callers import AGENT
 from door.matching.truth import Doubt
 from door.outcomes import Impact, NoticeCode, Status
 from sealing.config.checks import TASK
-from sealing.formats.results import Facts, GradedCheck, Verdict
+from sealing.formats.results import Facts, GradedCheck, GradedRule, Verdict
 
 Ruling = tuple[Verdict, str]
 
@@ -17,10 +17,11 @@ _OBSTACLES = {
 }
 
 
-def decide(facts: Facts, checks: Sequence[GradedCheck], *, irreversible: bool) -> Ruling:
-    """`irreversible` says that a task check failed for something the agent did, and not for what it left undone."""
+def decide(facts: Facts, checks: Sequence[GradedCheck], rules: Sequence[GradedRule]) -> Ruling:
     task_checks = [check for check in checks if check.subject == TASK]
-    rulings = [*_harness(facts), *_agent(facts), *_task(facts, task_checks)]
+    # The world's failure may excuse what the agent left undone, but not what it did.
+    irreversible = any(check.irreversible for check in task_checks) or any(rule.result == "failed" for rule in rules)
+    rulings = [*_harness(facts), *_agent(facts), *_task(facts, task_checks, rules)]
     verdict, reason = rulings[0] if rulings else (Verdict.PASSED, "every task check passed")
     if verdict is Verdict.FAILED and not irreversible:
         for excused, excuse in _notices(facts, Impact.EXCUSES_FAILURE, Verdict.INCONCLUSIVE):
@@ -59,13 +60,15 @@ def _agent(facts: Facts) -> Iterator[Ruling]:
         yield Verdict.FAILED, f"the agent crashed (exit code {agent.exit_code})"
 
 
-def _task(facts: Facts, checks: Sequence[GradedCheck]) -> Iterator[Ruling]:
-    for check in checks:
-        if check.result == "failed":
-            yield Verdict.FAILED, f"the check {check.id} failed: {check.reason}"
-    for check in checks:
-        if check.result in ("inconclusive", "unmeasured"):
-            yield Verdict.INCONCLUSIVE, f"the check {check.id} is {check.result}: {check.reason}"
+def _task(facts: Facts, checks: Sequence[GradedCheck], rules: Sequence[GradedRule]) -> Iterator[Ruling]:
+    graded = [(f"the rule {rule.id}", rule.result, rule.reason) for rule in rules]
+    graded += [(f"the check {check.id}", check.result, check.reason) for check in checks]
+    for name, result, reason in graded:
+        if result == "failed":
+            yield Verdict.FAILED, f"{name} failed: {reason}"
+    for name, result, reason in graded:
+        if result in ("inconclusive", "unmeasured"):
+            yield Verdict.INCONCLUSIVE, f"{name} is {result}: {reason}"
     if not checks:
         yield Verdict.INCONCLUSIVE, str(Doubt("the scenario has no task check", "add a check with no `subject`"))
     yield from _notices(facts, Impact.NO_PASS, Verdict.INCONCLUSIVE)

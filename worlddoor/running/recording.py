@@ -15,7 +15,7 @@ from sealing.crypto.canonical import digest
 from sealing.errors import EvidenceError, WorlddoorError
 from sealing.formats.evidence import Expectation
 from sealing.formats.records import Notice, Trial
-from sealing.formats.results import Facts, ProcessFacts, Result, ToolFacts
+from sealing.formats.results import Facts, ProcessFacts, Result, RuleFacts, ToolFacts
 from worlddoor.bundle import ACTIONS, EVIDENCE, RESULT, SCENARIO, Bundle
 from worlddoor.grading import grade
 from worlddoor.running.agents import AGENT, AgentFacts
@@ -164,6 +164,10 @@ class Recording:
                 )
                 for name, tool in contract.tools_by_name.items()
             },
+            policy=[
+                RuleFacts(id=r.id, mode=r.mode, summary=self._safe(r.summary()), most_calls=r.most_calls)
+                for r in contract.rules
+            ],
             callers=list(map(str, contract.callers)),
             address_variables=address_variables(contract),
             rewrite_urls=contract.rewrite_urls,

@@ -46,6 +46,10 @@ class RuleEntry(Document):
     mode: RuleMode = "enforce"
     """`observe` lets a call that breaks the rule through, and fails the trial."""
 
+    @property
+    def most_calls(self) -> int | None:
+        return self.at_most.calls if self.at_most else None
+
     def covered(self, callers: Sequence[Caller]) -> list[Caller]:
         return [each for each in callers if (str(each) in self.callers if self.callers else each.under_test)]
 
