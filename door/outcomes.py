@@ -84,7 +84,7 @@ class NoticeCode(StrEnum):
     WORKER_LIMITS_NOT_ENFORCED = "worker_limits_not_enforced", Impact.HELD
     ISOLATION_UNAVAILABLE = "isolation_unavailable", Impact.HELD
     TOOL_DEFINITION_CHANGED = "tool_definition_changed", Impact.HELD
-    LATE_CALL = "late_call", Impact.NO_VERDICT, "have the agent pass `traceparent` on, or use worlddoor.TrialMiddleware"
+    LATE_CALL = "late_call", Impact.NO_VERDICT, "have the agent pass `traceparent` on, or do without --in-world"
     FAULT_NOT_APPLIED = "fault_not_applied", Impact.NO_PASS, "aim the fault at a call that the agent makes"
     ACTOR_STEP_NOT_APPLIED = "actor_step_not_applied", Impact.NO_PASS, "mend the step's `on_tool` or `arguments`"
     UNATTRIBUTED_CALL = "unattributed_call", Impact.NO_PASS, "have the agent's client keep the path of its base URL"

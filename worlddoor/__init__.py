@@ -38,6 +38,9 @@ if TYPE_CHECKING:
     from worlddoor.in_process import LiveTrial as LiveTrial
     from worlddoor.in_process import NotStartedError as NotStartedError
     from worlddoor.in_process import trial as trial
+    from worlddoor.middleware import TrialMiddleware as TrialMiddleware
+    from worlddoor.middleware import addresses_from as addresses_from
+    from worlddoor.middleware import base_url as base_url
 
 _EXPORTS = {
     "door": ["__version__"],
@@ -54,6 +57,7 @@ _EXPORTS = {
     "worlddoor.functions.calling": ["ToolError"],
     "worlddoor.grading": ["CheckResult", "TrialRecord"],
     "worlddoor.in_process": ["LiveTrial", "NotStartedError", "trial"],
+    "worlddoor.middleware": ["TrialMiddleware", "addresses_from", "base_url"],
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_MODULES)

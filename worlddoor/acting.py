@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 C = TypeVar("C")
 
-_AGENT_ENV = "TOOLS_API_URL"
+AGENT_ENV = "TOOLS_API_URL"
 _CHANNEL = re.compile(f"/w/{TOKEN.pattern}")
 # httpx2 is the fork that the OpenAI and MCP SDKs have moved to.
 _LIBRARIES = ("httpx", "httpx2")
@@ -35,7 +35,7 @@ class Channels:
     agent: str
     workers: Mapping[str, str]
     env: Mapping[str, str] = field(default_factory=dict)
-    """By variable, where the workers' ids are not known."""
+    """By variable. The middleware knows no workers' ids."""
     failures: list[str] = field(default_factory=list)
     """Mistakes in the set-up that came to light only during the trial."""
 
@@ -47,7 +47,7 @@ class _Worker:
 
 
 channels: ContextVar[Channels | None] = ContextVar("worlddoor.channels", default=None)
-"""Set inside `worlddoor.trial`. Anywhere else the addresses are in the environment."""
+"""Set inside `worlddoor.trial`, and by the middleware. Anywhere else the addresses are in the environment."""
 
 _worker: ContextVar[_Worker | None] = ContextVar("worlddoor.acting_as", default=None)
 _attached: WeakSet[Any] = WeakSet()
@@ -77,7 +77,7 @@ def acting_as(worker_id: str, *, address_env: str | None = None) -> Iterator[Non
     if not worker.has_called:
         warnings.warn(
             f'acting_as("{worker_id}") moved no request to its channel. It moves only the calls of this thread and its '
-            f"tasks: those of bound functions, and httpx requests to {_AGENT_ENV} or to the base_url of a client given "
+            f"tasks: those of bound functions, and httpx requests to {AGENT_ENV} or to the base_url of a client given "
             "to worlddoor.attach.",
             RuntimeWarning,
             stacklevel=3,
@@ -101,7 +101,7 @@ def address(*, calling: bool = False) -> str:
 
 
 def _agent_address() -> str:
-    return known.agent if (known := channels.get()) else os.environ.get(_AGENT_ENV, "")
+    return known.agent if (known := channels.get()) else os.environ.get(AGENT_ENV, "")
 
 
 def _address_of(worker_id: str, variable: str) -> str:

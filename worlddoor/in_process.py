@@ -175,7 +175,7 @@ class _BlockAgent(AgentDriver):
         )
         self.live.mcp_servers = mcp_servers(self._run, world.env[AGENT_ENV])
         workers = {id: world.env[name] for id, name in self._contract.address_envs.items()}
-        acting.channels.set(acting.Channels(world.env[AGENT_ENV], workers, failures=self._failures))
+        acting.channels.set(acting.Channels(world.env[AGENT_ENV], workers, world.env, self._failures))
 
     def crash(self, error: BaseException) -> None:
         self._process = ProcessFacts(exit_code=1, stderr="".join(traceback.format_exception_only(error)))

@@ -39,7 +39,7 @@ class Conversation:
         self._room = TRANSCRIPT_BYTES
         self._last_answer: str | None = None
         self._user_seconds = 0.0
-        self._failure = ""
+        self.failure = ""
         self._notices: list[tuple[NoticeCode, str]] = []
         self._harness_failures: list[str] = []
         self._is_over = self._was_interrupted = False
@@ -50,14 +50,17 @@ class Conversation:
 
     def start(self, trial: Trial, on_news: Callable[[Trial], None] = lambda _: None) -> None:
         self.watch = Watch(self._run, trial, self._case.scenario.timeout_seconds, on_news)
+        if self._case.scenario.is_conversation:
+            self._label_rows(1)  # what the agent does as it starts is of the first turn
 
-    def play(self, ask: Callable[[str], str | None]) -> None:
+    def play(self, ask: Callable[[str], str | None], await_agent: Callable[[], None] = lambda: None) -> None:
         """`ask` gives the agent's answer, or None if the trial was over first.
 
-        It raises AgentError, or else a WorlddoorError for what is not the agent's fault.
+        It raises AgentError, or else a WorlddoorError for what is not the agent's fault. So may `await_agent`, which
+        returns when the agent has ended the work of one turn, and the next may begin.
         """
         try:
-            while (message := self.next_message()) is not None:
+            while (message := self.next_message(await_agent)) is not None:
                 if (answer := ask(message)) is None:
                     self.interrupt()
                 else:
@@ -67,16 +70,19 @@ class Conversation:
         except WorlddoorError as error:
             self._blame_harness(str(error))
 
-    def next_message(self) -> str | None:
+    def next_message(self, await_agent: Callable[[], None] = lambda: None) -> str | None:
         """Begin the next turn. None if there is none, for whatever reason."""
         try:
             if self._is_over or (message := self._from_user()) is None:
                 self._is_over = True
-            elif not self.watch.is_over() and self._begin_turn():
+                return None
+            if self.turn:
+                await_agent()
+            if not self.watch.is_over() and self._label_rows(self.turn + 1):
+                self.turn += 1
                 self._keep("user", message)
                 return message
-            else:
-                self.interrupt()
+            self.interrupt()
         except WorlddoorError as error:
             if self.watch.is_cancelled:
                 self.interrupt()
@@ -89,7 +95,7 @@ class Conversation:
         self._keep("assistant", text)
 
     def fail(self, reason: str) -> None:
-        self._failure, self._is_over = self._failure or reason, True
+        self.failure, self._is_over = self.failure or reason, True
 
     def interrupt(self, advice: str = "") -> None:
         """The trial was over before the talk was. `advice` is for an agent that ran out of time."""
@@ -121,7 +127,7 @@ class Conversation:
         if self._user and (facts := self._user.stop()):
             processes[USER] = facts
         if own := processes.get(AGENT):
-            processes[AGENT] = own.model_copy(update={"failure": self._failure, "stdout_cut": last in self._cut})
+            processes[AGENT] = own.model_copy(update={"failure": self.failure, "stdout_cut": last in self._cut})
         return replace(
             agent,
             reply=self._transcript[last].content if last > 0 else "",
@@ -149,14 +155,14 @@ class Conversation:
             return None
         return message
 
-    def _begin_turn(self) -> bool:
+    def _label_rows(self, turn: int) -> bool:
+        """False if the trial is over."""
         try:
-            self._run.door.client.begin_turn(self.watch.trial.trial_id, self.turn + 1)
+            self._run.door.client.begin_turn(self.watch.trial.trial_id, turn)
         except WorlddoorError:
             if self.watch.is_over(afresh=True):
                 return False
             raise
-        self.turn += 1
         return True
 
     def _keep(self, role: Literal["user", "assistant"], text: str) -> None:

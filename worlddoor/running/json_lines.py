@@ -1,9 +1,11 @@
 """A child process that holds one side of a conversation, as a JSON object on each line."""
 
+import fcntl
 import io
 import json
 import os
 import select
+import termios
 from collections.abc import Callable
 from contextlib import ExitStack
 
@@ -16,6 +18,7 @@ UNBUFFERED = {"PYTHONUNBUFFERED": "1"}
 """On a pipe, Python would keep a printed line to itself, and both sides would wait."""
 
 _QUOTED_CHARACTERS = 200
+_READ_POLL_SECONDS = 0.002
 
 
 class StrayLineError(ValueError):
@@ -44,12 +47,26 @@ class JsonLines:
         with io.FileIO(its_input), io.FileIO(its_output, "w"):
             self.process = start((its_input, its_output))
         self._unsent, self._unread, self._has_ended = bytearray(), bytearray(), False
+        self._has_begun_line = False
+
+    def begin_line(self) -> None:
+        """Send the next message's first byte ahead, which tells the child nothing, for `is_reading` to watch."""
+        self._unsent += b"{"
+        self._has_begun_line = True
+
+    def is_reading(self, seconds: float) -> bool:
+        """Whether it has taken all that it was sent, or is ready without that."""
+        if self.is_ready(min(seconds, _READ_POLL_SECONDS)) or self._input.closed:
+            return True
+        return not self._unsent and not any(fcntl.ioctl(self._input, termios.FIONREAD, bytes(4)))
 
     def send(self, content: str) -> None:
         """The other side's message. It goes out during `is_ready`."""
         role = "user" if self._role == "assistant" else "assistant"
         # In ASCII, so that no reader can mistake the encoding, or find a line break in U+2028.
-        self._unsent += json.dumps({"role": role, "content": content}).encode() + b"\n"
+        line = json.dumps({"role": role, "content": content}).encode() + b"\n"
+        self._unsent += line[1:] if self._has_begun_line else line
+        self._has_begun_line = False
 
     def close_input(self) -> None:
         self._input.close()

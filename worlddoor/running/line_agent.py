@@ -1,5 +1,6 @@
 """An agent's command that stays up for a conversation, in JSON lines on its standard input and output."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -25,11 +26,14 @@ class LineAgent(CommandAgent):
         super().prepare(world)
         self._talk.prepare()
 
+    def start(self, world: World, trial: Trial) -> None:
+        self._talk.start(trial, self._stop_late_workers)
+        super().start(world, trial)
+
     def wait(self, trial: Trial) -> float | None:
         talk, process = self._talk, self._lines.process
-        talk.start(trial, self._stop_late_workers)
-        talk.play(self._ask)
-        if not talk.awaits_answer:
+        talk.play(self._ask, self._await_reading)
+        if not (talk.awaits_answer or talk.failure):
             self._await_exit()
         process.stop(out_of_time=talk.watch.is_out_of_time)
         return talk.ended_at()
@@ -53,16 +57,23 @@ class LineAgent(CommandAgent):
             raise AgentError(f"the agent exited before it answered turn {turn}. {_HOW}")
         return answer
 
+    def _await_reading(self) -> None:
+        """An agent may ask "Shall I?", and then act before it reads the answer. That call is of the earlier turn."""
+        self._lines.begin_line()
+        self._await_end_of_turn(self._lines.is_reading, "It did not read the next message")
+
     def _await_exit(self) -> None:
         self._lines.close_input()
         try:
-            if not self._talk.watch.until(self._lines.is_ready):
-                self._talk.interrupt(f"It did not exit after its last answer. {_HOW}")
-            elif self._receive() is not None:
-                # Each answer after the extra one was given to the wrong turn.
-                raise AgentError(f"the agent wrote more messages than it was sent. {_HOW}")
+            self._await_end_of_turn(self._lines.is_ready, "It did not exit after its last answer")
         except AgentError as error:
             self._talk.fail(str(error))
+
+    def _await_end_of_turn(self, happens: Callable[[float], bool], if_never: str) -> None:
+        if not self._talk.watch.until(happens):
+            self._talk.interrupt(f"{if_never}. {_HOW}")
+        elif self._lines.is_ready(0) and self._receive() is not None:
+            raise AgentError(f"the agent wrote more messages than it was sent. {_HOW}")
 
     def _receive(self) -> str | None:
         try:

@@ -69,7 +69,9 @@ class Readiness:
         if result.verdict in (Verdict.INFRASTRUCTURE_FAILURE, Verdict.HELD, Verdict.CANCELLED):
             self.unsound = True
             self._problems[f"{result.verdict}: {result.reason}"] = None
-        elif (agent := result.processes.get("agent")) and agent.exit_code:
+        elif (agent := result.processes.get("agent")) and agent.failure:
+            self._crashes[agent.failure] = None
+        elif agent and agent.exit_code:
             self._crashes[f"the agent ended with status {agent.exit_code}: {agent.stderr.strip()[-300:]}"] = None
 
     def workers(self) -> Iterator[Wiring]:

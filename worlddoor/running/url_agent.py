@@ -77,7 +77,7 @@ class UrlAgent(AgentDriver):
     def _post(self, request: dict[str, Any]) -> tuple[int, bytes]:
         traceparent = f"00-{trace_id(self._talk.watch.trial)}-{secrets.token_hex(8)}-01"
         headers = httpx.Headers({"Accept-Encoding": "identity", "traceparent": traceparent})
-        headers.update({name: value.strip() for name, value in self._plan.agent_headers.items()})
+        headers.update({name.encode(): value.strip().encode() for name, value in self._plan.agent_headers.items()})
         url, body = self._plan.agent_url or "", bytearray()
         try:
             with httpx.stream(
