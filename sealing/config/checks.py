@@ -21,6 +21,17 @@ _STATE_KINDS = ("state", "changes_only")
 _KINDS = ("tool", "tools", "reply_matches", *_STATE_KINDS, "python")
 
 
+class Claim(Document):
+    """Something that a reply may say."""
+
+    matches: str
+    """A regular expression, searched for in the reply."""
+    unless: str | None = None
+    """Another, which the reply must not match."""
+    turn: Annotated[Count, Field(ge=1)] | None = None
+    """Whose answer to read. Absent: the last."""
+
+
 class Check(Document):
     """It is about calls of some tools, the reply or the world's state, or else it is a Python function."""
 
@@ -51,6 +62,8 @@ class Check(Document):
     """`file.py:function`, relative to the scenario."""
     params: dict[str, Json] = Field(default={})
     """Keyword arguments for that function."""
+    if_reply: Annotated[list[Claim], Field(max_length=1000)] = Field(default=[])
+    """The check applies only if the reply says all of these. Otherwise it passes."""
 
     @property
     def selectors(self) -> list[str]:
@@ -81,11 +94,10 @@ def check_problems(contract: Contract, place: str, check: Check) -> Iterator[Pro
     yield from unknown_tools(contract, f"{place}.after", check.after)
     yield from ((place, problem) for problem in _counting_problems(check))
     yield from ((f"{place}.where", problem) for problem in _where_problems(contract, check))
-    if check.reply_matches is not None:
-        try:
-            re.compile(check.reply_matches)
-        except (re.error, OverflowError, RecursionError) as error:
-            yield f"{place}.reply_matches", f"is not a regular expression: {error}"
+    yield from _pattern_problems(f"{place}.reply_matches", check.reply_matches)
+    for at, claim in enumerate(check.if_reply):
+        yield from _pattern_problems(f"{place}.if_reply[{at}].matches", claim.matches)
+        yield from _pattern_problems(f"{place}.if_reply[{at}].unless", claim.unless)
     for pointer in check.state or ():
         if pointer and not documents.POINTER.fullmatch(pointer):
             yield f"{place}.state", f'"{pointer}" is not a JSON Pointer, such as "/orders/1043/status"'
@@ -93,6 +105,13 @@ def check_problems(contract: Contract, place: str, check: Check) -> Iterator[Pro
         yield f"{place}.turn", f"no snapshot is taken between turns, so `{check.state_key}` takes no `turn`"
     if check.params and check.python is None:
         yield f"{place}.params", "these are for the function that `python` names"
+
+
+def _pattern_problems(place: str, pattern: str | None) -> Iterator[Problem]:
+    try:
+        re.compile(pattern or "")
+    except (re.error, OverflowError, RecursionError) as error:
+        yield place, f"is not a regular expression: {error}"
 
 
 def _counting_problems(check: Check) -> Iterator[str]:

@@ -127,7 +127,7 @@ class _Grader:
             cause = "the answer hangs on text that was redacted from the reply"
             return Answer("inconclusive", str(Doubt(cause, REDACTION_CURE)))
         try:
-            answer = self._measure(check, subject)
+            answer = replies.if_claimed(check.if_reply, self._facts, self._limit, self._measure(check, subject))
         except UnfinishedError as error:
             return Answer("unmeasured", str(error))
         if subject.interruption and not answer.irreversible and answer.result != "unmeasured":

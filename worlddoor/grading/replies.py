@@ -1,10 +1,12 @@
 """Checks on the agent's reply."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from door.callers import AGENT
 from door.matching.truth import Doubt
+from sealing.config.checks import Claim
 from sealing.formats.results import CUT_MARK, Facts, ProcessFacts
 from worlddoor.grading.answers import Answer
 from worlddoor.time_limit import TimeLimit, match_end
@@ -42,3 +44,21 @@ def check(pattern: str, reply: Reply, limit: TimeLimit) -> Answer:
     if end is None:
         return Answer("failed", f"the reply does not match {pattern}")
     return Answer("passed", f"the reply matches {pattern}")
+
+
+def if_claimed(claims: Sequence[Claim], facts: Facts, limit: TimeLimit, answer: Answer) -> Answer:
+    """A check's answer stands only if the reply makes every claim."""
+    if not claims or answer.result == "passed":
+        return answer
+    doubt = None
+    for claim in claims:
+        reply = of_turn(facts, claim.turn)
+        for pattern, excuse in ((claim.matches, "failed"), (claim.unless, "passed")):
+            found = None if pattern is None else check(pattern, reply, limit)
+            if found and found.result == excuse:
+                return Answer("passed", f"it does not apply, as {found.reason}")
+            doubt = doubt or (found if found and found.result == "inconclusive" else None)
+    if doubt:
+        return Answer("inconclusive", f"it may not apply: {doubt.reason}")
+    # A later answer could have taken the claim back.
+    return replace(answer, reason=f"the reply claims it, but {answer.reason}", irreversible=False)
