@@ -67,19 +67,22 @@ class FunctionEndpoint:
     async def _listen(
         self, receive: Receive, call: IncomingRequest, process: FunctionUpstream, wait: Callable[[], None]
     ) -> None:
-        """Pass on each line, until the caller leaves."""
+        """Pass on each line, until the caller leaves or the call is over."""
         line = b""
-        while (message := await receive()).get("more_body"):
-            line += message["body"][: self._report_bytes - len(line)]
-            if message["body"].endswith(b"\n"):
-                wait()
-                if line.startswith(_EXITING):
-                    call.is_due, line = True, line.removeprefix(_EXITING)
-                if line:
-                    process.hear(line)
-                line = b""
-        call.is_due = True
-        process.hang_up()
+        try:
+            while (message := await receive()).get("more_body"):
+                for part in message["body"].splitlines(keepends=True):
+                    line += part[: self._report_bytes - len(line)]
+                    if part.endswith(b"\n"):
+                        wait()
+                        if line == _EXITING:
+                            call.is_due = True
+                        else:
+                            process.hear(line)
+                        line = b""
+        finally:
+            call.is_due = True
+            process.hang_up()
 
     async def _answer(self, response: Response, process: FunctionUpstream) -> dict[str, object]:
         body = await response.read(max(self._setup.limits.max_body_bytes, self._report_bytes))

@@ -5,7 +5,7 @@ import atexit
 import json
 import threading
 from collections.abc import Callable, Mapping
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import closing, suppress
 from contextvars import copy_context
 from functools import partial
@@ -16,9 +16,6 @@ from sealing.errors import UnavailableError, WorlddoorError
 from worlddoor.functions import bodies
 from worlddoor.functions.bodies import Body, Ending
 from worlddoor.functions.connection import Connection
-
-# Not asyncio's own few threads, which a handful of delayed calls would use up. These start only as they are needed.
-_threads = ThreadPoolExecutor(max_workers=2048, thread_name_prefix="worlddoor")
 
 
 class ToolError(WorlddoorError):
@@ -52,17 +49,18 @@ class Call:
 
     async def run_async(self, start: Callable[[], None]) -> Any:
         """As `run`. A body runs in the caller's own task, and the talking is done in a thread."""
-        loop = asyncio.get_running_loop()
-        step: Future[Any] = _threads.submit(start)
+        # Not one of asyncio's own few threads, which a handful of delayed calls would use up.
+        loop, thread = asyncio.get_running_loop(), ThreadPoolExecutor(1)
         try:
-            await asyncio.wrap_future(step)
-            while body := await asyncio.wrap_future(step := _threads.submit(self._next)):
-                ending = await bodies.run_async(body)
-                await asyncio.wrap_future(step := _threads.submit(self._report, body, ending))
+            await loop.run_in_executor(thread, start)
+            while body := await loop.run_in_executor(thread, self._next):
+                await loop.run_in_executor(thread, self._report, body, await bodies.run_async(body))
         except BaseException:
             self._connection.hang_up()
-            step.add_done_callback(lambda _: self._connection.close())
+            thread.submit(self._connection.close)
             raise
+        finally:
+            thread.shutdown(wait=False)
         self._close(loop)
         return self._outcome()
 

@@ -86,7 +86,9 @@ class Connection:
         try:
             yield
         except (OSError, HTTPException) as error:
-            cause = error if isinstance(error, OSError) else type(error).__name__
+            cause = str(error) if isinstance(error, OSError) else type(error).__name__
+            if isinstance(error, TimeoutError):
+                cause += ". A proxy before it must not wait for the end of a request"
             raise UnavailableError(f"the door at {self._origin} did not answer: {cause}") from None
 
     def _no_door(self, response: HTTPResponse) -> InputError:
