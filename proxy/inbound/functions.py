@@ -20,7 +20,8 @@ from proxy.responses import Response, json_response
 from proxy.setup import Setup
 from proxy.upstream.function import FunctionUpstream
 
-_HEAD = [(b"content-type", functions.MEDIA_TYPE.encode())]
+# Without the second, nginx would keep each line until the response had ended.
+_HEAD = [(b"content-type", functions.MEDIA_TYPE.encode()), (b"x-accel-buffering", b"no")]
 _EXITING = functions.line(Word.EXITING)
 _JSON = [(b"content-type", b"application/json")]
 

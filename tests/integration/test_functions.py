@@ -4,12 +4,12 @@ import asyncio
 import json
 import shutil
 import sys
-import threading
 
 import pytest
 
-from tests.harness.commands import ROOT
+from tests.harness.commands import ROOT, eventually
 from tests.harness.commands import worlddoor as command
+from tests.harness.nginx import NGINX, nginx
 from tests.harness.sidecar import Door
 from tests.proxy.calls import at_once, columns
 from worlddoor import InputError, Outcome, ToolError, Verdict, bind_tools, trial
@@ -118,6 +118,21 @@ def test_a_stranger_that_was_bound_beforehand_is_no_pass_even_if_its_error_is_sw
     assert "the contract does not declare refnud" in live.result.reason
 
 
+def test_what_a_python_service_cannot_have_is_named_before_the_trial(tmp_path):
+    mixed = {"name": "mixed", "services": {"shop": {"protocol": "python"}, "web": {}}}
+    mixed["tools"] = {"cancel": {"service": "shop"}, "look": {"service": "web", "route": "GET /"}}
+    (contract := tmp_path / "contract.json").write_text(json.dumps(mixed | {"actors": {"a": {"allowed_tools": ["*"]}}}))
+    scenario = {"actor_steps": [{"actor": "a", "on_tool": "look", "tool": "cancel"}]}
+    services = {"shop": {"command": "true"}, "web": {"command": "true"}}
+
+    with pytest.raises(InputError) as caught, trial(scenario, seal=contract, services=services):
+        pass
+
+    server, step = caught.value.problems
+    assert server.startswith("services.shop.command: a Python service has no server")
+    assert "actor_steps[0]: cancel is a Python function, so only another one can set it off" in step
+
+
 def test_a_held_async_body_runs_although_its_loop_is_busy_ending_the_trial(postgres):
     async def refund(): ...
 
@@ -157,19 +172,36 @@ def test_in_evaluation_mode_no_body_runs(postgres, world, tmp_path, monkeypatch)
     assert live.result.verdict is Verdict.PASSED
 
 
-def test_any_process_of_a_sidecar_serves_a_call_and_gives_up_on_a_body_that_is_too_slow(serve, monkeypatch):
+@pytest.mark.skipif(not NGINX, reason="nginx is not installed")
+def test_behind_nginx_any_process_serves_a_call_and_gives_up_on_a_body_that_is_too_slow(serve, tmp_path, monkeypatch):
     door = Door(serve(CONTRACT, "--processes", 2, env={"WORLDDOOR_WORLD_SECONDS": "3"}), None)
-    door.start()
-    monkeypatch.setenv("TOOLS_API_URL", door.address("agent"))
+    door.start(faults=[HELD | {"delay_seconds": 0.1, "on_call": 1}])
 
-    def refund(order_id):
-        while order_id < 0 and columns(door, "outcome")[-1] == "pending":
-            threading.Event().wait(0.05)
-        return order_id
+    def refund(size):
+        if size < 0:
+            eventually(lambda: "pending" not in columns(door, "outcome"))
+        return "x" * size
 
-    [refund] = bind_tools([refund])
+    with nginx(tmp_path, [door.sidecar]) as url:
+        monkeypatch.setenv("TOOLS_API_URL", door.address("agent").replace(door.sidecar.url, url))
+        [refund] = bind_tools([refund])
+        with pytest.raises(ToolError, match="504"):
+            refund(1)
+        sizes = list(range(0, 900_000, 20_000))
+        assert list(map(len, at_once(refund, sizes))) == sizes
+        with pytest.raises(ToolError, match="had not ended after 3 s"):
+            refund(-1)
 
-    assert at_once(refund, range(100)) == list(range(100))
-    with pytest.raises(ToolError, match="had not ended after 3 s"):
-        refund(-1)
-    assert columns(door, "outcome") == ["committed"] * 100 + ["unknown"]
+    assert columns(door, "outcome") == ["committed"] * (1 + len(sizes)) + ["unknown"]
+
+
+def test_serve_needs_no_address_for_a_contract_of_functions(serve, monkeypatch):
+    sidecar = serve(CONTRACT)
+    monkeypatch.setenv("TOOLS_API_URL", sidecar.url)
+    standing = sidecar.client.list_trials(world="default")[0]
+
+    def refund():
+        return "paid"
+
+    assert bind_tools([refund])[0]() == "paid"
+    assert [row.outcome for row in sidecar.client.actions(standing.trial_id)] == ["committed"]

@@ -14,7 +14,7 @@ from urllib.parse import quote, urlsplit
 
 from door.messages import functions
 from door.messages.functions import Word
-from sealing.errors import InputError, UnavailableError
+from sealing.errors import InputError, UnavailableError, WorlddoorError
 
 # For the head of a response, which the door sends at once. A fault may then hold the rest back for any time.
 _HEAD_SECONDS = 30
@@ -91,8 +91,8 @@ class Connection:
                 cause += ". A proxy before it must not wait for the end of a request"
             raise UnavailableError(f"the door at {self._origin} did not answer: {cause}") from None
 
-    def _no_door(self, response: HTTPResponse) -> InputError:
-        return InputError(
+    def _no_door(self, response: HTTPResponse) -> WorlddoorError:
+        return (UnavailableError if response.status >= 500 else InputError)(
             f"{self._origin} did not answer as a door (status {response.status}). Is the address a channel of a"
             " running worlddoor?"
         )

@@ -43,6 +43,7 @@ def check(plan: Plan, config: DoorConfig, scenarios: Iterable[cases.Source]) -> 
     problems += [*_world_problems(plan, config), *_agent_problems(plan, contract), *unreadable]
     problems += [*_agent_url_problems(plan), *_livekit_problems(plan, config), *_in_world_problems(plan, config)]
     problems += [f"{case.place}: {problem}" for case in loaded for problem in _hook_problems(plan, config, case)]
+    problems += [f"{case.place}: {problem}" for case in loaded for problem in _step_problems(config, case)]
     if problems:
         raise InputError(*map(Redactor().plus(plan.secrets).text, problems))
     return plan, loaded
@@ -224,6 +225,16 @@ def _missing_services(plan: Plan, config: DoorConfig, loaded: Sequence[Case]) ->
             if contract.is_mcp(name):
                 cure = f"Add a server of that name to {plan.mcp_config or 'an MCP file, and give that as `mcp_config`'}"
             yield f"{file}: services.{name}: nothing answers for it. {cure}, or stub its tools in {bare[0].place}."
+
+
+def _step_problems(config: DoorConfig, case: Case) -> Iterator[str]:
+    """The door can reach the agent's process only while that is calling a function."""
+    contract = config.seal.contract
+    stubbed = {name for stub in case.scenario.stubs for name in stub.selected(contract)}
+    for at, step in enumerate(() if config.manifest else case.scenario.actor_steps):
+        runs, sets_off = (contract.is_python(contract.tools[name].service) for name in (step.tool, step.on_tool))
+        if runs and not sets_off and step.tool not in stubbed:
+            yield f"actor_steps[{at}]: {step.tool} is a Python function, so only another one can set it off"
 
 
 def _hook_problems(plan: Plan, config: DoorConfig, case: Case) -> Iterator[str]:

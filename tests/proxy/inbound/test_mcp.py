@@ -117,6 +117,14 @@ def test_a_session_outlives_its_deadline_and_its_trial_but_its_calls_do_not(mcp,
 
 
 @both_protocols
+def test_the_model_reads_how_long_to_wait(mcp, door):
+    door.start(faults=[{"tool": "get_order", "mode": "rate_limited", "headers": {"Retry-After": "3"}}])
+
+    failed, text = mcp("refund").call("get_order", order_id=1)
+
+    assert (failed, text.partition(" {")[0]) == (True, "HTTP 429 (Retry-After: 3)")
+
+
 def test_faults_and_actor_steps_apply_as_to_any_call(mcp, door, world):
     door.start(
         faults=[

@@ -1,11 +1,7 @@
 """Several processes and several sidecars on one PostgreSQL, and how a sidecar stops."""
 
 import json
-import os
 import secrets
-import shutil
-import socket
-import subprocess
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -18,10 +14,10 @@ import pytest
 
 from tests.conftest import CONTRACT
 from tests.harness.commands import eventually
+from tests.harness.nginx import NGINX, listens, nginx
 from tests.harness.sidecar import HTTP, Door, Sidecar
 from tests.harness.world import World
 
-NGINX = shutil.which("nginx", path=f"{os.defpath}:/usr/sbin:{os.environ['PATH']}")
 # A connection for each call, so that every process of a sidecar gets its turn, and none is kept to a stopped one.
 ONCE = {"Connection": "close"}
 
@@ -215,7 +211,7 @@ def test_sigterm_lets_the_calls_in_flight_finish_and_the_trial_stay_sound(replic
         calls = [pool.submit(_call, leaving.url, door, "refund", "POST", "/refunds/1/issue") for _ in range(4)]
         eventually(lambda: len(world.requests) == 4)
         leaving.process.terminate()
-        eventually(lambda: not _listens(httpx.URL(leaving.url).port))
+        eventually(lambda: not listens(httpx.URL(leaving.url).port))
         leaving.process.terminate()
         release.set()
 
@@ -226,35 +222,6 @@ def test_sigterm_lets_the_calls_in_flight_finish_and_the_trial_stay_sound(replic
     assert [row.outcome for row in door.log()] == ["committed"] * 4
 
 
-def _listens(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
-@contextmanager
-def _nginx(folder, sidecars):
-    servers = " ".join(f"server {sidecar.url.removeprefix('http://')};" for sidecar in sidecars)
-    paths = " ".join(f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    (folder / "nginx.conf").write_text(f"""
-        daemon off; master_process off; pid nginx.pid; error_log stderr crit; events {{}}
-        http {{
-            access_log off; {paths}
-            upstream door {{ {servers} }}
-            server {{
-                listen 127.0.0.1:{port};
-                location / {{ proxy_pass http://door; proxy_http_version 1.1; proxy_next_upstream off; }}
-            }}
-        }}""")
-    with subprocess.Popen([NGINX, "-p", folder, "-c", "nginx.conf", "-e", "stderr"]) as process:
-        try:
-            eventually(lambda: _listens(port))
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            process.terminate()
-
-
 @pytest.mark.skipif(not NGINX, reason="nginx is not installed")
 def test_behind_nginx_a_sidecar_killed_midway_loses_no_row_and_spoils_only_the_open_trial(
     replicas, database, world, tmp_path
@@ -262,7 +229,7 @@ def test_behind_nginx_a_sidecar_killed_midway_loses_no_row_and_spoils_only_the_o
     door = Door(replicas[0], world.url)
     door.start(faults=[{"tool": "issue_refund", "mode": "unavailable", "on_call": [5, 60]}])
 
-    with Sidecar(CONTRACT, env=database) as victim, _nginx(tmp_path, [replicas[0], victim]) as url:
+    with Sidecar(CONTRACT, env=database) as victim, nginx(tmp_path, [replicas[0], victim]) as url:
 
         def refund(number):
             if number == 40:

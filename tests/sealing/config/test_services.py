@@ -55,6 +55,20 @@ def test_a_wrong_fault_or_stub_is_rejected_with_its_place(scenario, message):
     assert message in str(raised.value)
 
 
+def test_what_a_function_cannot_have_is_rejected():
+    service = {"protocol": "python", "address_env": "SHOP_URL", "hooks": {"reset": "POST /reset"}}
+    tools = {"get-order": {}, "refund": {"route": "POST /a", "mcp_tool": "a", "idempotency_key": "header:Key"}}
+    tools = {id: tool | {"service": "shop"} for id, tool in tools.items()}
+
+    with pytest.raises(InputError) as raised:
+        contracts.validate({"name": "a", "services": {"shop": service}, "tools": tools})
+
+    assert [problem.split(": ")[1] for problem in raised.value.problems] == [
+        *("services.shop.hooks", "services.shop.address_env", "tools.get-order"),
+        *("tools.refund.mcp_tool", "tools.refund.route", "tools.refund.idempotency_key"),
+    ]
+
+
 def test_one_service_can_be_audited_as_a_world_of_its_own():
     git = contracts.validate(CONTRACT).only("git")
 
