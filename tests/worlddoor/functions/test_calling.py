@@ -4,15 +4,18 @@ import asyncio
 import functools
 import pickle
 import threading
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
+from door.messages.functions import Word
 from tests.harness.commands import eventually
 from tests.harness.sidecar import Door, Sidecar
 from tests.proxy.calls import at_once, columns, refusal, settled
 from worlddoor import InputError, ToolError, acting_as, bind_tools
+from worlddoor.functions.connection import Connection
 
 LIMITS = {"WORLDDOOR_MAX_BODY_BYTES": "100000", "WORLDDOOR_REQUEST_SECONDS": "0.5"}
 
@@ -110,6 +113,28 @@ def test_a_worker_has_its_own_list_and_deadline(door, bind, refund, ran):
     assert columns(door, "worker_id", "refusal_code") == [
         ("lookup", code) for code in (None, "not_permitted", "deadline_passed")
     ]
+
+
+def test_a_rule_reads_a_functions_arguments_and_its_answer(door, ran):
+    get_order = bound("get_order", lambda order_id: Receipt(order_id, "open" if order_id == 7 else "closed"))
+    amend = bound("amend", lambda order_id: ran.append(order_id))
+    get_order(7), get_order(8)
+
+    amend(7)
+    with pytest.raises(ToolError, match="rule_violated"):
+        amend(8)
+
+    assert (ran, columns(door, "rule")[-1]) == ([7], "only_open_orders")
+
+
+def test_a_held_call_never_runs_once_its_process_has_gone(door):
+    door.start(faults=[{"tool": "refund", "mode": "commit_after_timeout", "delay_seconds": 60}])
+
+    with closing(Connection(door.address("agent"))) as process:
+        process.open("refund", Word.CALL, {})
+        assert process.hear()[1]["status"] == 504
+
+    assert settled(door).outcome == "rejected"
 
 
 def test_after_its_trial_a_function_never_runs(door, refund, ran):
@@ -216,7 +241,7 @@ def test_an_actors_step_runs_a_function_before_the_caller_has_its_answer(door, b
 
 
 def test_a_function_that_the_contract_lacks_is_an_error_at_once(door):
-    with pytest.raises(InputError, match=r"does not declare refnud\. .* are: cancel, get_order, refund, reserve"):
+    with pytest.raises(InputError, match=r"does not declare refnud\. .* are: amend, cancel, get_order, refund, reserve"):
         bound("refnud", lambda: None)
 
 
