@@ -89,6 +89,7 @@ def _options(given: settings.Chosen) -> Options:
         raise InputError(*problems)
     withheld = [secret for service in services.values() for secret in service.withheld]
     world = services.pop(None, Service())
+    by_url: dict[str, dict[str, Any]]
     by_url = {name: {"url": s.url, "headers": s.headers} for name, s in services.items() if name and s.url}
     if not values["evaluation"] and all(map(contract.is_python, contract.services)):
         by_url = {name: {"url": None} for name in contract.services}  # functions need none to be the world `default`

@@ -241,7 +241,9 @@ def test_an_actors_step_runs_a_function_before_the_caller_has_its_answer(door, b
 
 
 def test_a_function_that_the_contract_lacks_is_an_error_at_once(door):
-    with pytest.raises(InputError, match=r"does not declare refnud\. .* are: amend, cancel, get_order, refund, reserve"):
+    with pytest.raises(
+        InputError, match=r"does not declare refnud\. .* are: amend, cancel, get_order, refund, reserve"
+    ):
         bound("refnud", lambda: None)
 
 
