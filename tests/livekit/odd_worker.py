@@ -2,11 +2,12 @@
 
 import asyncio
 
-from livekit.agents import Agent, AgentServer, AgentSession, JobExecutorType, cli, function_tool, llm
+from livekit import api
+from livekit.agents import Agent, AgentServer, AgentSession, JobExecutorType, RunContext, cli, function_tool, llm
 from livekit.agents.voice.io import AudioInput
 from livekit.agents.voice.recorder_io import RecorderIO
 from model import ScriptedModel
-from worker import TOOLS, get_order, issue_refund
+from worker import TOOLS, issue_refund
 
 import worlddoor.livekit
 
@@ -14,6 +15,10 @@ import worlddoor.livekit
 @function_tool
 async def send_sms(text: str):
     """Not bound."""
+
+
+async def get_order(context: RunContext, order_id: str):
+    """LiveKit gives it its context."""
 
 
 async def cancel_order(order_id: str):
@@ -40,6 +45,11 @@ class Odd(Agent):
                 await asyncio.Event().wait()
             case "loses its room":
                 await self.ctx.delete_room()
+                await asyncio.Event().wait()
+            case "is removed":
+                who = api.RoomParticipantIdentity(room=self.ctx.room.name, identity=self.ctx.agent.identity)
+                await self.ctx.api.room.remove_participant(who)
+                await asyncio.Event().wait()
             case "gains a tool":
                 await self.update_tools([*TOOLS, send_sms])
             case "echoes":
@@ -65,6 +75,8 @@ async def entrypoint(ctx):
         case "binds for itself":
             tools = [function_tool(bound) for bound in worlddoor.bind_tools([get_order])]
             tools += worlddoor.livekit.bind_tools([issue_refund])
+        case "takes a context":
+            tools = worlddoor.livekit.bind_tools([get_order])
         case "records":
             session.input.audio = RecorderIO(agent_session=session).record_input(AudioInput(label="microphone"))
         case "connects first":

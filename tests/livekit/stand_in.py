@@ -123,6 +123,7 @@ class StandIn:
             "DeleteRoom": (room.DeleteRoomRequest, "roomCreate", self._delete_room),
             "ListRooms": (room.ListRoomsRequest, "roomList", self._list_rooms),
             "ListParticipants": (room.ListParticipantsRequest, "roomAdmin", self._list_participants),
+            "RemoveParticipant": (room.RoomParticipantIdentity, "roomAdmin", self._remove_participant),
             "UpdateRoomMetadata": (room.UpdateRoomMetadataRequest, "roomAdmin", self._update_metadata),
             "SendData": (room.SendDataRequest, "roomAdmin", self._send_data),
             "CreateDispatch": (agent_dispatch.CreateAgentDispatchRequest, "roomAdmin", self._create_dispatch),
@@ -150,6 +151,12 @@ class StandIn:
     async def _list_participants(self, request):
         present = self._room(request.room).participants.values()
         return room.ListParticipantsResponse(participants=[each.info for each in present])
+
+    async def _remove_participant(self, request):
+        removed = self._room(request.room).participants[request.identity]
+        removed.info.disconnect_reason = models.PARTICIPANT_REMOVED
+        await removed.signal(leave=rtc.LeaveRequest(reason=models.PARTICIPANT_REMOVED))
+        return room.RemoveParticipantResponse()
 
     async def _update_metadata(self, request):
         self._room(request.room).info.metadata = request.metadata
@@ -216,6 +223,7 @@ class StandIn:
             await _answer(own, joined, connection, rtc.SignalRequest.FromString(frame.data))
         del own.participants[joined.info.identity]
         joined.info.state = models.ParticipantInfo.DISCONNECTED
+        joined.info.disconnect_reason = joined.info.disconnect_reason or models.SIGNAL_CLOSE
         await own.announce(joined.info)
         await connection.close()
         return socket
@@ -249,6 +257,7 @@ async def _answer(own, participant, connection, request):
                 request_response=rtc.RequestResponse(request_id=request.update_metadata.request_id)
             )
         case "leave":
+            participant.info.disconnect_reason = participant.info.disconnect_reason or models.CLIENT_INITIATED
             await participant.socket.close()
 
 

@@ -1,6 +1,8 @@
 """Each way in which a worker, its agent or the server can go wrong, and whose fault that then is."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -191,11 +193,12 @@ def test_a_wrong_api_secret_is_named_as_the_harnesss_fault(play, monkeypatch):
         ("crashes", "failed", "in turn 1 the agent failed: ZeroDivisionError: in the model"),
         ("leaves", "failed", "in turn 1 the agent left the room"),
         ("hangs", "failed", "ran out of time"),
-        ("loses its room", "infrastructure_failure", "the evaluator lost its LiveKit room: ROOM_DELETED"),
+        ("loses its room", "infrastructure_failure", "lost its LiveKit room"),
+        ("is removed", "infrastructure_failure", "the agent lost its LiveKit room: PARTICIPANT_REMOVED"),
         ("gains a tool", "infrastructure_failure", "the tool send_sms is not bound"),
     ],
 )
-def test_a_turn_that_goes_wrong_is_laid_at_the_right_door(play, way, verdict, cause):
+def test_a_turn_that_goes_wrong_is_the_agents_failure_only_if_that_is_sure(play, way, verdict, cause):
     trial = play(way, timeout_seconds=3 if way == "hangs" else 60)
 
     assert trial.verdict == verdict
@@ -209,8 +212,16 @@ def test_a_greeting_and_its_calls_are_of_the_first_turn(play):
     assert [row.turn for row in trial.rows] == [1, 1]
 
 
-def test_a_tool_that_the_worker_bound_and_wrapped_for_itself_is_accepted(play):
-    assert play("binds for itself").verdict == "passed"
+@pytest.mark.parametrize("way", ["binds for itself", "takes a context"])
+def test_a_bound_tool_may_be_wrapped_by_the_worker_and_take_livekits_context(play, way):
+    assert [(row.arguments, row.outcome) for row in play(way).rows] == [({"order_id": "1043"}, "committed")]
+
+
+def test_a_simulated_user_can_hold_the_conversation(play):
+    trial = play(user_command="""read _; echo '{"role": "user", "content": "Yes."}'; read _""")
+
+    assert [(row.turn, row.agent_tool) for row in trial.rows] == [(1, "get_order"), (2, "issue_refund")]
+    assert trial.verdict == "passed"
 
 
 def test_a_message_larger_than_a_data_packet_arrives_whole_both_ways(play):
@@ -228,9 +239,21 @@ def test_the_model_reads_a_fault(play):
 
 def test_every_mistake_in_the_flags_is_named_before_anything_runs(server, cli, monkeypatch):
     monkeypatch.delenv("LIVEKIT_API_KEY")
+    monkeypatch.setenv("LIVEKIT_URL", "127.0.0.1")
 
     done = cli("run", EXAMPLE / "scenarios", *FILES[:2], "--livekit", "odd", "--isolate", "--", "true")
 
     assert done.returncode == 2
     for cause in ("give only one of", "--isolate and --in-world cannot", "only in evaluation", "set LIVEKIT_API_KEY,"):
         assert cause in done.stderr
+    assert "LIVEKIT_URL must be a whole URL" in done.stderr
+
+
+@pytest.mark.parametrize("use", ["import worlddoor.livekit", "from worlddoor.cli import main; main()"])
+def test_without_the_extra_the_error_names_it(use):
+    program = f"import sys; sys.modules['livekit'] = None; {use}"
+
+    done = subprocess.run([sys.executable, "-c", program, "ready"], cwd=EXAMPLE, capture_output=True, text=True)
+
+    assert done.returncode != 0
+    assert "the extra worlddoor[livekit]" in done.stderr

@@ -30,7 +30,11 @@ async def find_claim(
             room = await _room_with_attempt(server, job.room.name)
     except TimeoutError as error:
         raise EvidenceError(f"no attempt came into the room's metadata in {wait:g} s") from error
-    attempt = authority.read_dispatch(room.metadata.encode())
+    try:
+        attempt = authority.read_dispatch(room.metadata.encode())
+    except EvidenceError as error:
+        cure = "The worker and the runner need the same WORLDDOOR_EVALUATION_SECRET."
+        raise EvidenceError(f"the room's metadata is no valid attempt: {error}. {cure}") from error
     if (attempt.room_id, attempt.dispatch_id) != (room.name, job.dispatch_id):
         raise EvidenceError("the attempt in the room's metadata is for another room or dispatch than this job's")
     dispatch = await server.agent_dispatch.get_dispatch(job.dispatch_id, room.name)

@@ -109,7 +109,10 @@ class LiveKitAgent(AgentDriver, Claimant):
             case Kind.ANSWER if event.identity == self._agent_identity:
                 self._answers.append(event.text)
             case Kind.DEPARTURE if event.identity == self._agent_identity and self._has_started:
-                raise AgentError(f"in turn {self._talk.turn} the agent left the room")
+                if event.text == "CLIENT_INITIATED":
+                    raise AgentError(f"in turn {self._talk.turn} the agent left the room")
+                # A job that was killed looks like one whose network failed.
+                raise UnavailableError(f"the agent lost its LiveKit room: {event.text}. See the worker's log.")
             case Kind.REFUSAL:
                 raise WorlddoorError(f"the worker refused the trial: {event.text}")
             case Kind.DISCONNECTION:

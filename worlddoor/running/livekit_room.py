@@ -111,10 +111,14 @@ class Room:
     async def _clients(self) -> tuple[api.LiveKitAPI, rtc.Room]:
         seat = rtc.Room()
         seat.on("data_received", self._on_packet)
-        seat.on("participant_disconnected", lambda who: self.events.put(Event(Kind.DEPARTURE, identity=who.identity)))
+        seat.on("participant_disconnected", self._on_departure)
         seat.on("disconnected", lambda why: self.events.put(Event(Kind.DISCONNECTION, rtc.DisconnectReason.Name(why))))
         seat.register_text_stream_handler(Topic.ANSWER, self._on_stream)
         return api.LiveKitAPI(), seat
+
+    def _on_departure(self, participant: rtc.RemoteParticipant) -> None:
+        reason = rtc.DisconnectReason.Name(participant.disconnect_reason or rtc.DisconnectReason.UNKNOWN_REASON)
+        self.events.put(Event(Kind.DEPARTURE, reason, participant.identity))
 
     def _on_packet(self, packet: rtc.DataPacket) -> None:
         kinds: dict[str | None, Kind] = {Topic.EVIDENCE: Kind.EVIDENCE, Topic.REFUSAL: Kind.REFUSAL}

@@ -186,8 +186,6 @@ def _agent_url_problems(plan: Plan) -> Iterator[str]:
 def _livekit_problems(plan: Plan, config: DoorConfig) -> Iterator[str]:
     if plan.livekit is None:
         return
-    if not plan.livekit:
-        yield "--livekit: give the `agent_name` of the worker"
     if plan.agent or plan.agent_url:
         yield "--livekit: give only one of this, --agent-url and the agent's command"
     if plan.workers or plan.isolate or plan.in_world:
@@ -196,6 +194,8 @@ def _livekit_problems(plan: Plan, config: DoorConfig) -> Iterator[str]:
         yield "--livekit: it works only in evaluation mode. Give --evaluation MANIFEST."
     if unset := [name for name in ("LIVEKIT_URL", "LIVEKIT_API_KEY", "LIVEKIT_API_SECRET") if not os.environ.get(name)]:
         yield f"--livekit: set {', '.join(unset)}, as for the worker"
+    if (url := os.environ.get("LIVEKIT_URL")) and not url.startswith(("ws://", "wss://", "http://", "https://")):
+        yield "--livekit: LIVEKIT_URL must be a whole URL, such as ws://127.0.0.1:7880"
     try:
         import_module("worlddoor.running.livekit_agent")
     except ModuleNotFoundError as error:
