@@ -4,6 +4,7 @@ import asyncio
 import atexit
 import json
 import threading
+import warnings
 from collections.abc import Callable, Mapping
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -80,6 +81,8 @@ class Call:
             if other := self._others.get(message["name"]):
                 return partial(other, **message["arguments"])
             self._connection.say(Word.MISSING)
+            cause = f"an actor's step calls {message['name']}. Give it to the same bind_tools as {self._name}."
+            warnings.warn(cause, RuntimeWarning, stacklevel=1)
 
     def _report(self, body: Body, ending: Ending) -> None:
         if body is self._body:

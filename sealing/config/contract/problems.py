@@ -60,7 +60,8 @@ def _service_problems(contract: Contract) -> Iterator[Problem]:
             yield f"tools.{id}.route", "is required"
         else:
             for key in sorted(tool.model_fields_set & {"mcp_tool", "errors_change_nothing"}):
-                yield f"tools.{id}.{key}", 'is for a tool of a service with protocol = "mcp"'
+                protocols = '"mcp"' if key == "mcp_tool" else '"mcp" or "python"'
+                yield f"tools.{id}.{key}", f"is for a tool of a service with protocol = {protocols}"
 
 
 def _function_problems(id: str, tool: ToolEntry) -> Iterator[Problem]:

@@ -236,7 +236,8 @@ def test_an_actors_step_runs_a_function_before_the_caller_has_its_answer(door, b
         assert columns(door, "caller", "outcome") == [("agent", "committed"), ("actor:customer", "committed")]
 
     door.start(actor_steps=[step])
-    assert bind("get_order", lambda: "alone")() == "alone"
+    with pytest.warns(RuntimeWarning, match="calls cancel. Give it to the same bind_tools as get_order"):
+        assert bind("get_order", lambda: "alone")() == "alone"
     assert columns(door, "outcome", "world_status")[1] == ("failed", None)
 
 
