@@ -4,7 +4,7 @@ import platform
 import click
 import psutil
 
-from benchmarks import baseline, flatness, footprint, mcp_calls, peers, rules, trials
+from benchmarks import baseline, flatness, footprint, mcp_calls, peers, rules, start_up, trials
 from benchmarks.rig import Rig
 
 BENCHMARKS = {
@@ -14,6 +14,7 @@ BENCHMARKS = {
     "flatness": flatness.compare,
     "rules": rules.compare,
     "start": footprint.start,
+    "one-trial": start_up.one_trial,
     "endurance": footprint.endurance,
     "slow-world": footprint.slow_world,
     "download": footprint.download,

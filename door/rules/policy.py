@@ -6,7 +6,6 @@ hold, so it makes each claim twice: against all that may count, and against what
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -144,9 +143,7 @@ class _Judge:
             equal = keys.of_equal((self._rule.id, "approval"), values)
             self._claim("after", Keys(equal.looks, equal.takes * after.once), 0, cause, sure=False)
             if self._surely and not self._rule.enforced:
-                alike = _possible_approval(self._rule, values)
-                looks = [*alike.looks, keys.key(self._rule.id, "any approval")]
-                self._claim("after", Keys(looks, alike.takes * after.once), 0, cause, sure=True)
+                self._claim("after", _possible_approvals(self._rule, values), 0, cause, sure=True)
 
     def _values(self, names: Sequence[str]) -> list[Any]:
         return [self._reading.value(name, self._rule.require) for name in names]
@@ -171,21 +168,26 @@ def _approved(rule: Rule, reading: Reading, granted: Truth) -> Iterator[str]:
     assert rule.after
     try:
         values = [reading.value(name) for name in rule.after.same]
+        if granted is Truth.YES:
+            yield from keys.of_equal((rule.id, "approval"), values).takes
+        if not rule.enforced:
+            yield from keys.of_alike((rule.id, "possible approval"), values).takes
     except AbsentError:
         return
     except UnsureError:
-        yield from () if rule.enforced else [keys.key(rule.id, "any approval")]
-        return
-    if granted is Truth.YES:
-        yield from keys.of_equal((rule.id, "approval"), values).takes
+        yield keys.key(rule.id, "approval of anything")
     if not rule.enforced:
-        yield from _possible_approval(rule, values).takes
+        yield keys.key(rule.id, "approval of something")
 
 
-def _possible_approval(rule: Rule, values: Sequence[Any]) -> Keys:
-    with suppress(UnsureError):
-        return keys.of_alike((rule.id, "possible approval"), values)
-    return Keys(*[[keys.key(rule.id, "any approval")]] * 2)
+def _possible_approvals(rule: Rule, values: Sequence[Any]) -> Keys:
+    """Those that may be for these values. Values that cannot be compared may be the same as any."""
+    assert rule.after
+    try:
+        alike = keys.of_alike((rule.id, "possible approval"), values)
+    except UnsureError:
+        return Keys([keys.key(rule.id, "approval of something")], [])
+    return Keys([*alike.looks, keys.key(rule.id, "approval of anything")], alike.takes * rule.after.once)
 
 
 def _is_plain(call: Call) -> bool:

@@ -202,10 +202,10 @@ def test_a_second_call_while_the_first_is_under_way_breaks_an_observed_count(doo
 
 def test_an_observed_approval_is_in_doubt_if_its_arguments_only_may_be_the_same(door):
     door.start(stubs=[YES])
-    for id, (asked, used) in enumerate([(None, "a1"), ("a2", "A2"), ("a3", "a3"), (None, "a3")]):
+    for id, (asked, used) in enumerate([(None, "a1"), ("a2", "A2"), ("a3", "a3"), (None, "a3"), ("a4", ["a4"])]):
         if asked:
             ask(door, asked)
         refund(door, id, 200, caller="trainee", account=used)
     refund(door, 9, None, caller="trainee", account="a9")
 
-    assert observed(door, "watched_yes") == ["broken", "in_doubt", "kept", "broken", "in_doubt"]
+    assert observed(door, "watched_yes") == ["broken", "in_doubt", "kept", "broken", "in_doubt", "in_doubt"]
