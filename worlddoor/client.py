@@ -54,7 +54,11 @@ class Client:
         headers = {b"Authorization": f"Bearer {token or home.control_token()}".encode()}
         timeout = httpx.Timeout(timeout_seconds, connect=5)
         try:
-            self._http = httpx.Client(base_url=self.url, headers=headers, timeout=timeout, trust_env=False)
+            # Loading the trusted certificates takes longer than a short trial, and plain HTTP has no use for them.
+            verify = httpx.URL(self.url).scheme != "http"
+            self._http = httpx.Client(
+                base_url=self.url, headers=headers, timeout=timeout, verify=verify, trust_env=False
+            )
         except httpx.InvalidURL as error:
             raise InputError(f'the control address "{self.url}" is not a URL: {error}') from error
 

@@ -40,9 +40,7 @@ Problem = tuple[str, str]
 
 
 class Document(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, strict=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False, defer_build=True)
 
 
 D = TypeVar("D", bound=BaseModel)

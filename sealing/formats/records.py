@@ -18,7 +18,7 @@ Moment = Annotated[AwareDatetime, PlainSerializer(timestamp, return_type=str, wh
 
 
 class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True, defer_build=True, allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, defer_build=True, allow_inf_nan=False)
 
 
 class Notice(Record):
