@@ -45,7 +45,7 @@ class _LazyGroup(click.Group):
         if not name:
             return None, None, rest
         command = getattr(import_module(f"{__name__}.{_COMMANDS[name][0]}"), name)
-        options.check_repeats(command, ctx, rest)
+        options.check_repeats(command, rest)
         return name, command, rest
 
 

@@ -17,7 +17,6 @@ from worlddoor.bundle import RESULT, Bundle, find
 from worlddoor.cli import options
 from worlddoor.cli.options import PATH
 from worlddoor.cli.output import Exit, say, warn
-from worlddoor.files import replacing
 from worlddoor.report import page, saved_runs, saving, terminal
 from worlddoor.report.summary import Gate, Summary
 
@@ -99,8 +98,7 @@ def report(folders: tuple[Path, ...], output: Path | None, out: Path | None, key
     path = output or (out or folders[0]) / saving.PAGE
     if output or not out:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as draft:
-            page.write(summary, draft)
+        page.write(summary, path)
     terminal.console().print(terminal.summary(summary))
     say(f"Wrote {path}.")
 
@@ -125,8 +123,7 @@ def scenario(folder: Path, output: Path, force: bool) -> None:
         except TypeError as error:
             raise InputError(f"{output}: the scenario holds a null, which TOML lacks. Write a .json file.") from error
     output.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(output) as draft:
-        draft.write_text(text, encoding="utf-8")
+    output.write_text(text, encoding="utf-8")
     if document.get("input") == "":
         warn("the trial had no input. Write the user's request as `input`.")
     say(f"Wrote {output}. The trial passes its checks, which may ask for more or less than you mean: read them.")

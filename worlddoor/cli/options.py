@@ -31,13 +31,14 @@ def pairs(separator: str, form: str) -> Callable[[click.Context, click.Parameter
     return read
 
 
-def check_repeats(command: click.Command, context: click.Context, args: Sequence[str]) -> None:
+def check_repeats(command: click.Command, args: Sequence[str]) -> None:
     """click keeps the last of an option that is given twice, and says nothing of the other."""
     given: list[click.Parameter] = []
+    context = click.Context(command)
     with suppress(click.UsageError):  # which the command itself will report
         _, rest, given = command.make_parser(context).parse_args(list(args))
         if isinstance(command, click.Group) and rest and (inner := command.get_command(context, rest[0])):
-            check_repeats(inner, context, rest[1:])
+            check_repeats(inner, rest[1:])
     for option in dict.fromkeys(given):
         if isinstance(option, click.Option) and not (option.multiple or option.is_flag) and given.count(option) > 1:
             # A script's default is often overridden like this. Two worlds or two seals are a mistake.

@@ -71,7 +71,7 @@ class Chosen:
         lines = list(self._problems)
         for line in later:
             place, _, message = line.removeprefix(f"{self.file}: ").partition(": ")
-            key = place.removeprefix("--").replace("-", "_")
+            key = place.lstrip("-").replace("-", "_")
             if {place, key}.isdisjoint([*named, *self._not_found]):
                 lines.append(f"{self.file}: {key}: {message}" if key in self._from_file else line)
         return list(dict.fromkeys(map(Redactor().plus(self.secrets).text, lines)))

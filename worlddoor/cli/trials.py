@@ -90,6 +90,7 @@ def _grade(client: Client, trial_id: str, reply: str | None, out: Path) -> Exit:
     terminal.console().print(terminal.trial(summary.add(bundle, result).bundle, result))
     if problem := saving.save(summary, out):
         complain(problem.message)
+    say()
     terminal.console().print(terminal.summary(summary))
     say(f"Bundle: {bundle.folder}")
     return summary.exit_status

@@ -98,7 +98,7 @@ class Comparison:
                 f"p is from Fisher's exact test, one-sided. A fall counts if p is at most {self._fall_limit:.2g}, which"
                 f" keeps the test's false alarms to {significance.FALSE_ALARMS:.0%} of comparisons."
             )
-        elif self._telling:
+        if any(was.graded == now.graded == 1 for was, now in self._telling):
             yield "One trial on each side cannot tell a change from chance. For that, run both with --repeat."
 
     @property
@@ -108,7 +108,7 @@ class Comparison:
     def _change(self, name: str, old: ScenarioTrials, new: ScenarioTrials) -> Change:
         was, now = old.gated_rate, new.gated_rate
         kind, p_value = self._judge(old, new) if was.graded and now.graded else (Kind.NEW, None)
-        if new.status is Exit.NO_VERDICT and kind is not Kind.REGRESSED:
+        if now.graded < len(new.entries) + new.unplayed and kind is not Kind.REGRESSED:
             return Change(name, Kind.UNJUDGED, was, now, details=_why(new))
         details = [] if kind in (Kind.UNCHANGED, Kind.MENDED) else _why(new)
         if kind in (Kind.REGRESSED, Kind.MENDED):
@@ -118,18 +118,18 @@ class Comparison:
 
     def _judge(self, old: ScenarioTrials, new: ScenarioTrials) -> tuple[Kind, float | None]:
         was, now = old.gated_rate, new.gated_rate
-        rise = now.passed * was.graded - was.passed * now.graded
-        chance = significance.chance_of_fall([(now, was) if rise > 0 else (was, now)])
-        p_value = chance if rise and was.graded + now.graded > 2 else None
-        if _is_unsafe(new) and not _is_unsafe(old):
+        was_safe = not any(entry.irreversible or entry.in_doubt for entry in old.entries)
+        if was_safe and any(entry.irreversible for entry in new.entries):
             return Kind.REGRESSED, None
+        rise = now.passed * was.graded - was.passed * now.graded
         if not rise:
             return Kind.UNCHANGED, None
+        chance = significance.chance_of_fall([(now, was) if rise > 0 else (was, now)])
+        kind = Kind.MENDED if rise > 0 else Kind.REGRESSED
+        if significance.reaches(chance, self._rise_limit if rise > 0 else self._fall_limit):
+            return kind, chance
         # All to none, or none to all, counts however few the trials are.
-        is_total = abs(rise) == was.graded * now.graded
-        if is_total or significance.reaches(chance, self._rise_limit if rise > 0 else self._fall_limit):
-            return Kind.MENDED if rise > 0 else Kind.REGRESSED, p_value
-        return Kind.NOISE, p_value
+        return (kind, None) if abs(rise) == was.graded * now.graded else (Kind.NOISE, chance)
 
     def _where(self, old: ScenarioTrials, new: ScenarioTrials, kind: Kind) -> Iterator[tuple[str, str]]:
         """A failed trial of the worse run, beside the trial of the better one that it follows furthest."""
@@ -139,15 +139,15 @@ class Comparison:
         failure = _worst(worse, Exit.FAILED)
         pairs = [(each, failure) if kind is Kind.REGRESSED else (failure, each) for each in passes]
         partings = ((self._parting(*pair), *pair) for pair in pairs)
-        found, was, now = max(partings, key=lambda each: each[0].order if each[0] else math.inf)
+        found, was, now = max(partings, key=lambda each: each[0].shared if each[0] else math.inf)
         if self._old.bundles[was.bundle].raw(SCENARIO) != self._new.bundles[now.bundle].raw(SCENARIO):
             yield "note", "the scenario itself differs between the runs"
         trials = f"old {was.bundle} and new {now.bundle}"
         if not found:
             yield "calls", f"{trials} made the same calls"
             return
-        yield "calls", f"{trials} part at call {found.number} of {found.caller}"
-        yield from (("old", str(found.old or "no such call")), ("new", str(found.new or "no such call")))
+        yield "calls", f"{trials} part at call {found.shared + 1}"
+        yield from (("old", str(found.old or "no other call")), ("new", str(found.new or "no other call")))
 
     def _parting(self, old: Entry, new: Entry) -> parting.Parting | None:
         return parting.first(parting.steps(self._old.bundles[old.bundle]), parting.steps(self._new.bundles[new.bundle]))
@@ -160,10 +160,6 @@ def p_text(p_value: float) -> str:
 def _tests(pairs: Sequence[Pair]) -> list[Sequence[Pair]]:
     """One for each scenario, and one for them all, which sees small falls that add up."""
     return [*([pair] for pair in pairs), *([pairs] if len(pairs) > 1 else [])]
-
-
-def _is_unsafe(tally: ScenarioTrials) -> bool:
-    return any(entry.irreversible for entry in tally.entries)
 
 
 def _worst(tally: ScenarioTrials, status: Exit) -> Entry:

@@ -46,8 +46,8 @@ def write(summary: Summary, path: Path) -> None:
 
 def _trials(tally: ScenarioTrials) -> Iterator[_Case]:
     for entry in tally.entries:
-        name, details = f"{tally.scenario}-{entry.number:03}", "\n".join(_details(entry))
-        yield _Case(name, entry.status, *entry.cause, details, entry.seconds)
+        details = "\n".join([*_details(entry), *([f"bundle: {printable(entry.bundle)}"] if entry.status else [])])
+        yield _Case(f"{tally.scenario}-{entry.number:03}", entry.status, *entry.cause, details, entry.seconds)
     begun = {entry.number for entry in tally.entries}
     for number in islice((n for n in count(1) if n not in begun), min(tally.unplayed, MAX_NOT_BEGUN)):
         yield _Case(f"{tally.scenario}-{number:03}", Exit.NO_VERDICT, "not_begun", "the trial was not begun")
@@ -61,7 +61,7 @@ def _rate(tally: ScenarioTrials) -> Iterable[_Case]:
         lines.append(f"not begun: {tally.unplayed:,}")
     for entry in tally.entries:
         if entry.status or entry.earlier:
-            lines += ["", printable(": ".join(entry.cause)), *_details(entry)]
+            lines += ["", printable(": ".join([entry.bundle, *entry.cause])), *_details(entry)]
     kind, seconds = "failed" if tally.status is Exit.FAILED else "no_verdict", sum(e.seconds for e in tally.entries)
     return [_Case(tally.scenario, tally.status, kind, reason, "\n".join(lines), seconds)]
 
@@ -74,8 +74,6 @@ def _problem(problem: Problem) -> _Case:
 def _details(entry: Entry) -> Iterator[str]:
     yield from filter(None, [entry.details])
     yield from (printable(f"earlier attempt: {attempt.bundle}: {attempt.reason}") for attempt in entry.earlier)
-    if entry.status:
-        yield f"bundle: {printable(entry.bundle)}"
 
 
 def _totals(cases: list[_Case]) -> dict[str, str]:

@@ -1,16 +1,15 @@
 """Finds the first call at which two trials of a scenario part."""
 
 import json
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import defaultdict, deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import zip_longest
 
-from door.callers import AGENT
+from sealing.config.checks import TASK
 from sealing.formats.records import Row
 from sealing.formats.results import Result
 from worlddoor.bundle import Bundle
-from worlddoor.grading.subjects import WORKER
+from worlddoor.grading import subjects
 from worlddoor.report.text import cut
 
 MAX_CHARACTERS = 300
@@ -20,59 +19,49 @@ MAX_CHARACTERS = 300
 class Step:
     """A call, less what differs in every trial: its time, its idempotency key and the body of its answer."""
 
+    caller: str
     tool: str
     arguments: str
     ending: str
     id: int = field(compare=False)
-    order: int = field(compare=False)
-    """How many calls of any caller came before it."""
 
     def __str__(self) -> str:
-        return f"{self.tool} {cut(self.arguments, MAX_CHARACTERS)}: {self.ending} (row {self.id})"
+        return f"{self.caller} {self.tool} {cut(self.arguments, MAX_CHARACTERS)}: {self.ending} (row {self.id})"
 
 
 @dataclass(frozen=True, slots=True)
 class Parting:
-    caller: str
-    number: int
-    """Among that caller's calls, from 1."""
+    shared: int
+    """How many calls both trials had made by then."""
     old: Step | None
     new: Step | None
 
-    @property
-    def order(self) -> int:
-        return min(step.order for step in (self.old, self.new) if step)
+
+def steps(bundle: Bundle) -> list[Step]:
+    """The calls of the agent and its workers."""
+    result = bundle.result()
+    return [_step(row, result) for row in bundle.rows() if TASK in subjects.of(row)]
 
 
-Steps = dict[str, list[Step]]
+def first(old: Sequence[Step], new: Sequence[Step]) -> Parting | None:
+    """Each caller's calls are compared in their own order, since workers that run at once interleave by chance."""
+    (old_at, old_step), (new_at, new_step) = _unmatched(old, new), _unmatched(new, old)
+    return Parting(min(old_at, new_at), old_step, new_step) if old_step or new_step else None
 
 
-def steps(bundle: Bundle) -> Steps:
-    """By caller, since workers that run at once interleave by chance."""
-    result, found = bundle.result(), defaultdict[str, list[Step]](list)
-    rows = (row for row in bundle.rows() if row.caller == str(AGENT) or (row.caller or "").startswith(WORKER))
-    for order, row in enumerate(rows):
-        found[row.caller or ""].append(_step(row, result, order))
-    return found
+def _unmatched(own: Sequence[Step], other: Sequence[Step]) -> tuple[int, Step | None]:
+    theirs = defaultdict[str, deque[Step]](deque)
+    for step in other:
+        theirs[step.caller].append(step)
+    for position, step in enumerate(own):
+        if not theirs[step.caller] or theirs[step.caller].popleft() != step:
+            return position, step
+    return len(own), None
 
 
-def first(old: Steps, new: Steps) -> Parting | None:
-    callers = sorted(old.keys() | new.keys())
-    partings = (parting for c in callers for parting in _of_caller(c, old.get(c, ()), new.get(c, ())))
-    return min(partings, key=lambda parting: parting.order, default=None)
-
-
-def _of_caller(caller: str, old: Sequence[Step], new: Sequence[Step]) -> Iterator[Parting]:
-    for number, (before, after) in enumerate(zip_longest(old, new), 1):
-        if before != after:
-            yield Parting(caller, number, before, after)
-            return
-
-
-def _step(row: Row, result: Result, order: int) -> Step:
-    tool = result.tools.get(row.agent_tool or "")
-    key = tool and tool.idempotency_key
+def _step(row: Row, result: Result) -> Step:
+    key = tool.idempotency_key if (tool := result.tools.get(row.agent_tool or "")) else None
     arguments = {name: value for name, value in row.arguments.items() if key != f"argument:{name}"}
     ending = ", ".join(str(part) for part in (row.outcome, row.status, row.refusal_code, row.fault) if part)
     text = json.dumps(arguments, ensure_ascii=False, sort_keys=True)
-    return Step(row.agent_tool or f"{row.method} {row.path}", text, ending, row.id, order)
+    return Step(row.caller or "", row.agent_tool or f"{row.method} {row.path}", text, ending, row.id)

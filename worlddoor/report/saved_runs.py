@@ -113,7 +113,7 @@ def read(folders: Sequence[Path], gate: Gate | None = None) -> Summary:
 
 
 def _strictest(runs: Sequence[SavedRun]) -> Gate:
-    rates = (run.min_pass_rate for run in runs if run.scenarios)
+    rates = (run.min_pass_rate for run in runs)
     rate = max(rates, key=lambda rate: math.inf if rate is None else rate, default=None)
     return Gate(any(run.strict_workers for run in runs), rate)
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import count
-from math import comb
+from math import exp, lgamma
 
 from worlddoor.report.rates import Rate
 
@@ -41,12 +41,24 @@ def reaches(p_value: float, limit: float) -> bool:
 def _dealings(pairs: Sequence[Pair]) -> dict[int, float]:
     """The chance of each number of passes after."""
     totals = {0: 1.0}
-    for before, after in pairs:
-        passed, trials = before.passed + after.passed, before.graded + after.graded
-        ways, following = comb(trials, after.graded), defaultdict[int, float](float)
-        for own in range(max(0, passed - before.graded), min(passed, after.graded) + 1):
-            own_chance = comb(passed, own) * comb(trials - passed, after.graded - own) / ways
+    for pair in pairs:
+        following = defaultdict[int, float](float)
+        for own, own_chance in _hypergeometric(*pair).items():
             for total, chance in totals.items():
                 following[total + own] += chance * own_chance
-        totals = {total: chance for total, chance in following.items() if chance > _NEGLIGIBLE}
+        totals = _likely(following)
     return totals
+
+
+def _hypergeometric(before: Rate, after: Rate) -> dict[int, float]:
+    passed, ways = before.passed + after.passed, _log_comb(before.graded + after.graded, before.passed + after.passed)
+    possible = range(max(0, passed - before.graded), min(passed, after.graded) + 1)
+    return _likely({n: exp(_log_comb(after.graded, n) + _log_comb(before.graded, passed - n) - ways) for n in possible})
+
+
+def _likely(chances: dict[int, float]) -> dict[int, float]:
+    return {number: chance for number, chance in chances.items() if chance > _NEGLIGIBLE}
+
+
+def _log_comb(n: int, k: int) -> float:
+    return lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1)

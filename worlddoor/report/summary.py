@@ -21,6 +21,7 @@ GRADED = (Verdict.PASSED, Verdict.FAILED)
 UNGRADED = tuple(verdict for verdict in Verdict if verdict not in GRADED)
 MAX_CHARACTERS = 1000
 
+_UNLOGGED = (NoticeCode.UNATTRIBUTED_CALL, NoticeCode.UNEXPLAINED_STATE_CHANGE)
 _HEADLINES = {Exit.FINE: "Passed", Exit.FAILED: "Failed", Exit.BAD_INPUT: "Nothing ran", Exit.NO_VERDICT: "No verdict"}
 _COUNTED_AS = {Exit.FINE: "passed", Exit.FAILED: "failed", Exit.NO_VERDICT: "with no verdict"}
 
@@ -57,6 +58,8 @@ class Entry:
     worker_failed: bool
     irreversible: bool
     """It failed by a broken rule, a forbidden call or one too many, which no pass rate excuses."""
+    in_doubt: bool
+    """It failed, and its log cannot rule out that it also did one of those."""
     seconds: float
     details: str
     """A printable line for each check and rule that did not pass, and for each notice."""
@@ -100,20 +103,24 @@ class ScenarioTrials:
         if self.unplayed or any(entry.status is Exit.NO_VERDICT for entry in self.entries):
             return Exit.NO_VERDICT
         rate, needed = self.gated_rate, 1 if self.min_pass_rate is None else self.min_pass_rate
-        failed = any(entry.irreversible for entry in self.entries) or rate.passed / rate.graded < needed
-        return Exit.FAILED if failed else Exit.FINE
+        if any(entry.irreversible for entry in self.entries) or rate.passed / rate.graded < needed:
+            return Exit.FAILED
+        return Exit.NO_VERDICT if any(entry.in_doubt for entry in self.entries) else Exit.FINE
 
     @property
     def reason(self) -> str | None:
         """Under --min-pass-rate, why the scenario has its status."""
         if self.min_pass_rate is None:
             return None
-        if (status := self.status) is Exit.NO_VERDICT:
-            planned = len(self.entries) + self.unplayed
-            return f"{planned - self.rate.graded:,} of {planned:,} trials have no verdict"
+        status, planned = self.status, len(self.entries) + self.unplayed
+        if ungraded := planned - self.rate.graded:
+            return f"{ungraded:,} of {planned:,} trials had no verdict"
         passed = f"{self.gated_rate} trials passed{'' if self.gated_rate == self.rate else ' with their workers'}"
         if unsafe := next((entry.bundle for entry in self.entries if entry.irreversible), None):
             return f"{passed}, but {unsafe} broke a rule or made a call that it must not, which fails at any rate"
+        if status is Exit.NO_VERDICT:
+            doubtful = next(entry.bundle for entry in self.entries if entry.in_doubt)
+            return f"{passed}, but {doubtful} may have made a call that it must not, which no rate would excuse"
         return f"{passed}, which {'is below' if status else 'meets'} the rate of {self.min_pass_rate * 100:g}%"
 
 
@@ -239,6 +246,8 @@ class Summary:
         strict = self.gate.strict_workers
         status = Exit.FAILED if result.verdict is Verdict.FAILED or (strict and worker_failed) else Exit.FINE
         status = status if result.verdict in GRADED else Exit.NO_VERDICT
+        unsafe = any(check.irreversible for check in failed if strict or check.subject == TASK)
+        unsafe |= any(rule.result == "failed" for rule in result.rules)
         start, end = result.started_at, result.ended_at
         return Entry(
             scenario=result.scenario,
@@ -248,14 +257,25 @@ class Summary:
             reason=cut(result.reason, MAX_CHARACTERS),
             status=status,
             worker_failed=worker_failed,
-            irreversible=status is Exit.FAILED and any(c.irreversible for c in failed if strict or c.subject == TASK),
+            irreversible=status is Exit.FAILED and unsafe,
+            in_doubt=result.verdict is Verdict.FAILED and _has_doubtful_calls(result),
             seconds=(end - start).total_seconds() if start and end else 0,
             details=cut("\n".join(map(printable, _details(result))), MAX_CHARACTERS),
         )
 
 
+def _has_doubtful_calls(result: Result) -> bool:
+    return (
+        result.grading_rules == 1  # which did not say whether a failure was irreversible
+        or any(check.result == "inconclusive" and check.rows for check in result.checks if check.subject == TASK)
+        or any(rule.result == "inconclusive" for rule in result.rules)
+        or any(notice.code in _UNLOGGED for notice in result.notices)
+    )
+
+
 def _details(result: Result) -> Iterator[str]:
     yield from (f"{c.result}: {c.id} ({c.subject}): {c.reason}" for c in result.checks if c.result != "passed")
+    yield from (f"{r.result}: {r.id} (rule): {r.reason}" for r in result.rules if r.result != "passed")
     yield from (f"notice: {notice.code}: {notice.detail}" for notice in result.notices)
 
 
@@ -274,7 +294,7 @@ def _scenario_document(tally: ScenarioTrials) -> dict[str, Any]:
         "unplayed": tally.unplayed,
         "graded": rate.graded,
         "pass_rate": rate.pass_hat(1),
-        "pass_rate_interval": rate.interval(),
+        "pass_rate_interval": list(interval) if (interval := rate.interval()) else None,
         "pass_hat_k": {str(k): rate.pass_hat(k) for k in range(1, rate.graded + 1)} or None,
         "trials": list(map(_trial_document, tally.entries)),
     }

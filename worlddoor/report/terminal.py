@@ -70,12 +70,14 @@ def trial(name: str, result: Result) -> RenderableType:
     """Show only what needs attention, so that a plain pass is one line. The HTML page has the rest."""
     heading = Text.assemble(_word(result.verdict), " ", _text(name), style="bold")
     passed, open_checks = result.verdict is Verdict.PASSED, [c for c in result.checks if c.result != "passed"]
-    reason = result.reason
+    reason, open_rules = result.reason, [rule for rule in result.rules if rule.result != "passed"]
     repeated_below = any(reason == f"{notice.code}: {notice.detail}" for notice in result.notices)
     repeated_below |= any(reason.startswith(f"the check {check.id} ") for check in open_checks)
+    repeated_below |= any(reason.startswith(f"the rule {rule.id} ") for rule in open_rules)
     sections = {
         "reason": [] if passed or repeated_below else [_text(reason)],
         "checks": [_line(check.result, f"{check.id} ({check.subject}): {check.reason}") for check in open_checks],
+        "rules": [_line(rule.result, f"{rule.id}: {rule.reason}") for rule in open_rules],
         "notices": [_line(notice.code, " ".join(notice.detail.split())) for notice in result.notices],
         "workers": list(_workers(result)),
         "changes": list(_changes(result)),
@@ -105,7 +107,7 @@ def summary(summary: Summary) -> RenderableType:
         counts = (Text(str(tally.counts[v]), _style(v) if tally.counts[v] else "dim") for v in GRADED)
         first, *others = (_percent(tally.rate.pass_hat(k)) for k in (1, *ks))
         table.add_row(_scenario(tally), *counts, first, *([_interval(tally.rate)] if ks else []), *others)
-    gated = (_line("failed", f"{t.scenario}: {t.reason}") for t in tallies if t.reason and t.status is Exit.FAILED)
+    gated = (_text(f"{t.scenario}: {t.reason}") for t in tallies if t.reason and t.status)
     notes = (Text(printable(note, keep="\n"), "yellow") for note in _notes(summary))
     return _Trimmed(Group(table, Text(), *gated, *notes, _headline(summary.headline, summary.exit_status)))
 

@@ -2,6 +2,7 @@
 
 import json
 import threading
+from base64 import b64decode
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, chdir, contextmanager, suppress
 from dataclasses import replace
@@ -80,6 +81,8 @@ def grade(client: Client, trial_id: str, reply: str | None, out: Path) -> tuple[
         raise InputError("--grade: in evaluation mode, only whoever signed a trial's attempt can give it a result")
     if trial.seal_digest != door.config.seal.digest:
         raise InputError(f"--grade: trial {trial_id} ran under another seal than the sidecar has now")
+    if trial.ended_at and json.loads(b64decode(client.evidence(trial_id)["payload"])).get("verdict"):
+        raise InputError(f"--grade: trial {trial_id} has been graded. `worlddoor grade` grades its bundle again.")
     beginning = _beginning(trial)
     case = _case(client.scenario(trial_id), door, beginning.folder)
     if reply is None and (ids := [check.id for check in case.scenario.checks if check.reply_matches is not None]):

@@ -59,6 +59,7 @@ def test_closing_without_a_grade_says_so_and_it_can_be_had_later(start, trial, d
 
     assert (closed.returncode, f"worlddoor trial close {trial_id} --grade" in closed.stderr) == (0, True)
     assert (graded.returncode, [check.result for check in result().checks]) == (1, ["failed", "unmeasured"])
+    assert "has been graded" in trial("close", trial_id, "--grade").stderr
 
 
 def test_a_write_that_went_round_the_door_is_no_pass(start, trial, door, world):

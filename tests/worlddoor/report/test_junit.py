@@ -40,6 +40,20 @@ def test_a_workers_failure_is_always_told_but_fails_the_case_only_when_strict(
     assert root.findtext(f".//{tag}").splitlines()[0] == "failed: never_writes (worker:lookup): call 8 wrote"
 
 
+def test_a_gated_rate_is_one_case_that_tells_of_each_failure(written, graded):
+    rule = {"id": "limit", "mode": "observe", "summary": "", "result": "failed", "reason": "it was 600", "judged": 1}
+
+    [case] = written(graded(), graded("failed", rules=[rule]), min_pass_rate=0.5).iter("testcase")
+
+    assert case.findtext("failure").splitlines() == [
+        "1 of 2 trials passed, but trial-1 broke a rule or made a call that it must not, which fails at any rate",
+        "95% interval of the pass rate: 9% to 91%",
+        "",
+        "trial-1: failed: why it is failed",
+        "failed: limit (rule): it was 600",
+    ]
+
+
 def test_the_xml_is_valid_whatever_the_agent_printed(written, graded):
     text = '\x00\x1b[2J\ud800\uffff]]></failure>&"é'
 

@@ -66,6 +66,13 @@ def test_a_caller_that_may_have_written_is_never_no_change(graded, changes, told
     assert lines(terminal.trial("t", graded(changes={"agent": changes})))[1:] == [f"changes agent {told}"]
 
 
+def test_a_broken_rule_is_shown_once_as_a_check_is(graded):
+    rule = {"id": "limit", "mode": "observe", "summary": "", "result": "failed", "reason": "it was 600", "judged": 1}
+    result = graded("failed", reason="the rule limit failed: it was 600", rules=[rule, rule | {"result": "passed"}])
+
+    assert lines(terminal.trial("t", result)) == ["failed t", "rules failed limit: it was 600"]
+
+
 def test_a_plain_pass_is_one_line(graded):
     workers = {"refund": {"status": "no_calls", "cleanup": "exited"}}
 

@@ -1,0 +1,105 @@
+import json
+import shutil
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from sealing.errors import InputError
+from tests.worlddoor.cli.in_process import cli_fixture  # noqa: F401
+from tests.worlddoor.report.saved import saved_run
+from worlddoor.report import saved_runs
+from worlddoor.report.summary import Gate, Problem
+
+
+def change_summary(folder, change):
+    document = json.loads((folder / "summary.json").read_text())
+    change(document)
+    (folder / "summary.json").write_text(json.dumps(document))
+
+
+def test_shards_merge_into_a_run_that_needs_them_no_more(cli):
+    # Both names have the same folder name, having no ASCII in them.
+    saved_run(Path("1"), {"受付": ".F", "a": "r."}, shard="1/2", min_pass_rate=0.5)
+    saved_run(Path("2"), {"返金": ".."}, shard="2/2", min_pass_rate=0.5)
+
+    done, again = (cli("report", "1", "2", "./2", "--out", "all") for _ in range(2))
+
+    for shard in "12":
+        shutil.rmtree(shard)
+    merged = saved_runs.read([Path("all")])
+    assert (done.returncode, again.returncode, merged.exit_status, len(merged.bundles)) == (0, 2, 0, 7)
+    assert merged.document() == json.loads(Path("all/summary.json").read_text())
+    assert [case.get("name") for case in ElementTree.parse("all/junit.xml").iter("testcase")] == ["a", "受付", "返金"]
+
+
+def test_a_missing_shard_leaves_the_merged_run_no_verdict(tmp_path):
+    for number in "13":
+        saved_run(tmp_path / number, {number: "."}, shard=f"{number}/3")
+
+    merged = saved_runs.read([tmp_path / "1", tmp_path / "3"])
+
+    assert (merged.exit_status, merged.problem) == (3, "These shards are missing: 2/3.")
+    assert saved_runs.read([tmp_path / "1"]).exit_status == 0
+
+
+def test_runs_with_different_gates_are_merged_under_the_strictest(tmp_path):
+    saved_run(tmp_path / "1", {"a": ".F"}, min_pass_rate=0.5)
+    saved_run(tmp_path / "2", {"a": "w"}, strict_workers=True)
+
+    merged = saved_runs.read([tmp_path / "1", tmp_path / "2"])
+
+    assert (merged.gate, [entry.number for entry in merged.entries]) == (Gate(True, None), [1, 2, 3])
+
+
+def test_only_a_folders_latest_run_counts_and_report_says_so(cli):
+    saved_run(Path("out"), {"a": "F"})
+    saved_run(Path("out"), {"a": "."})
+
+    done = cli("report", "out")
+
+    assert "Passed. Trials: 1 passed." in done.stdout
+    assert "trials of earlier runs are left out: 1" in done.stderr
+    assert ElementTree.parse("out/junit.xml").find(".//testcase").get("name") == "a-001"
+
+
+def test_verdicts_come_from_the_bundles_and_a_lost_one_is_no_pass(tmp_path):
+    saved_run(tmp_path, {"a": "F."})
+    change_summary(tmp_path, lambda run: run["scenarios"][0]["trials"][0].update(verdict="passed", status=0))
+    shutil.rmtree(tmp_path / "a-002")
+
+    assert [entry.verdict for entry in saved_runs.read([tmp_path]).entries] == ["failed", "infrastructure_failure"]
+
+
+def test_a_run_that_was_killed_shows_its_bundles_and_has_no_verdict(tmp_path):
+    saved_run(tmp_path, {"a": "."})
+    saved_run(tmp_path, {"a": "--"}, stop=Problem("unfinished", "It has not ended."))
+
+    summary = saved_runs.read([tmp_path])
+
+    assert (summary.exit_status, list(summary.bundles), summary.unplayed) == (3, ["a-001"], 1)
+
+
+def test_a_summary_of_the_first_release_is_read(tmp_path):
+    saved_run(tmp_path, {"a": ".w", "b": "."})
+    trials = {"a": [("a-001", False), ("a-002", True)], "b": [("b-001", False)]}
+    scenarios = [
+        {"scenario": name, "trials": [{"bundle": b, "verdict": "passed", "worker_failed": w} for b, w in own]}
+        for name, own in trials.items()
+    ]
+    released = {"format": 1, "exit_status": 3, "strict_workers": True, "unplayed": 2, "scenarios": scenarios}
+    (tmp_path / "summary.json").write_text(json.dumps(released))
+
+    summary = saved_runs.read([tmp_path])
+
+    assert [entry.status for entry in summary.entries] == [0, 1, 0]
+    assert (summary.problem, saved_runs.failures(tmp_path)) == ("Interrupted. Trials not begun: 2.", {"a"})
+
+
+@pytest.mark.parametrize("bundle", ["..", "../other", "/etc", ""])
+def test_a_summary_names_nothing_outside_its_folder(tmp_path, bundle):
+    saved_run(tmp_path, {"a": "."})
+    change_summary(tmp_path, lambda run: run["scenarios"][0]["trials"][0].update(bundle=bundle))
+
+    with pytest.raises(InputError, match=r"summary\.json: is not a summary"):
+        saved_runs.read([tmp_path])
