@@ -16,6 +16,7 @@ from typing import Any, Self
 from door.outcomes import NoticeCode
 from sealing.config import documents
 from sealing.config.contract import AGENT_ENV
+from sealing.config.seal import Seal
 from sealing.config.settings import Settings
 from sealing.errors import InputError, UnavailableError, WorlddoorError
 from sealing.formats.records import Row, Trial, World
@@ -109,11 +110,11 @@ def trial(
     An exception in the block is the agent's crash, and goes on after grading. With `evaluation`, a safety manifest,
     there is no `world`. The sidecar is started once for the process, unless `WORLDDOOR_CONTROL_URL` names one.
     """
+    if (world is None) == (evaluation is None) and services is None and mcp_config is None:
+        contract = Seal.open(Path(seal)).contract
+        if not (contract.services and all(map(contract.is_python, contract.services))):  # functions need no address
+            raise InputError("give either `world` or `evaluation`. If the contract has services, give `services`.")
     config = DoorConfig.read(Path(seal), Path(evaluation) if evaluation else None)
-    contract = config.seal.contract
-    only_functions = bool(contract.services) and all(map(contract.is_python, contract.services))
-    if (world is None) == (evaluation is None) and services is None and mcp_config is None and not only_functions:
-        raise InputError("give either `world` or `evaluation`. If the contract has services, give `services`.")
     plan = Plan(services=_services(world, world_headers, services), mcp_config=Path(mcp_config) if mcp_config else None)
     plan, [case] = preflight.check(plan, config, [scenario if isinstance(scenario, Mapping) else Path(scenario)])
     with _doors.using(config) as own_door, scratch_folder() as scratch, ExitStack() as cleanup:
