@@ -79,6 +79,10 @@ async def entrypoint(ctx):
             tools = worlddoor.livekit.bind_tools([get_order])
         case "records":
             session.input.audio = RecorderIO(agent_session=session).record_input(AudioInput(label="microphone"))
+        case "has an MCP server":
+            session = AgentSession(vad=None, turn_handling={"turn_detection": "manual"}, mcp_servers=[object()])
+        case "starts first":
+            await session.start(Agent(instructions=""))
         case "connects first":
             await ctx.connect()
     await worlddoor.livekit.start(

@@ -1,5 +1,6 @@
 """Each way in which a worker, its agent or the server can go wrong, and whose fault that then is."""
 
+import asyncio
 import json
 import subprocess
 import sys
@@ -9,6 +10,8 @@ from types import SimpleNamespace
 import pytest
 from livekit.protocol import agent, models
 
+import worlddoor.livekit
+from tests.harness.commands import wait_for_expiry
 from tests.harness.sidecar import Sidecar
 from tests.livekit.conftest import EXAMPLE
 from tests.livekit.stand_in import Participant, TwirpError, new_id
@@ -62,6 +65,8 @@ def assert_never_opened(trial, cause):
         ("has a toolset that loads its tools", "the toolset remote can gain tools"),
         ("has an undeclared tool", "cancel_order"),
         ("records", "the adapter RecorderAudioInput"),
+        ("has an MCP server", "the agent has MCP servers"),
+        ("starts first", "Leave out ctx.connect() and session.start()"),
         ("connects first", "Leave out ctx.connect()"),
     ],
 )
@@ -167,6 +172,25 @@ def test_evidence_of_another_participant_stops_the_trial_before_the_agent_starts
     assert trial.verdict == "infrastructure_failure"
     assert trial.reason.startswith("evidence_invalid: participant is ")
     assert (trial.rows, trial.transcript) == ([], [])
+
+
+def test_a_real_callers_room_is_refused_with_no_word_to_the_server():
+    ctx = SimpleNamespace(job=agent.Job(room=models.Room(name="call-1"), dispatch_id=new_id("AD")))
+
+    with pytest.raises(worlddoor.InputError, match="room is not one of"):
+        asyncio.run(worlddoor.livekit.start(ctx, None, None))
+
+
+def test_time_that_ran_out_before_the_agent_started_is_not_its_failure(play, server, door, sql, monkeypatch):
+    def before(name, request):
+        if name == "SendData" and (trial := door.client.list_trials(limit=1)[0]).status == "open":
+            wait_for_expiry(sql, trial.trial_id)
+
+    monkeypatch.setattr(server, "before", before)
+    trial = play(timeout_seconds=0.2)
+
+    assert trial.verdict == "infrastructure_failure"
+    assert "while the worker joined the room" in trial.reason
 
 
 def test_with_no_worker_the_harness_has_failed(play, monkeypatch):

@@ -46,13 +46,20 @@ async def start(ctx: JobContext, session: AgentSession[Any], agent: Agent, *, wa
 
 async def _admit(ctx: JobContext, session: AgentSession[Any], agent: Agent, wait: float) -> tuple[str, Admission]:
     """Check the agent, and consume the attempt. Also returns the evaluator's identity."""
-    if ctx.room.isconnected():
-        raise InputError("the job joined the room before it was admitted. Leave out ctx.connect() and session.start().")
+    if ctx.room.isconnected() or _has_session(ctx):
+        raise InputError("the job began before it was admitted. Leave out ctx.connect() and session.start().")
     if problems := list(_problems(session, agent)):
         raise InputError(*problems)
     authority, names = Authority(), [getattr(tool, "__name__", tool.id) for tool in _tools(session, agent).flatten()]
     claim = await admission.find_claim(ctx.api, ctx.job, authority, names, wait)
     return claim.attempt.consumer_id, await admission.consume(claim, authority)
+
+
+def _has_session(ctx: JobContext) -> bool:
+    """One that has started may be recording."""
+    with suppress(RuntimeError):
+        return ctx.primary_session is not None
+    return False
 
 
 class _Turns:

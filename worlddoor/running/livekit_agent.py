@@ -9,6 +9,7 @@ from queue import Empty
 
 from pydantic import ValidationError
 
+from door.outcomes import Status
 from sealing.config.contract import AGENT_ENV
 from sealing.errors import UnavailableError, WorlddoorError
 from sealing.formats.attempts import Attempt, bind_dispatch
@@ -69,6 +70,9 @@ class LiveKitAgent(AgentDriver, Claimant):
         return self._evidence.encode()
 
     def start(self, world: World, trial: Trial) -> None:
+        # The clock has run since the claim, and the agent has had no part in that time.
+        if self._run.door.client.get_trial(trial.trial_id).status is Status.EXPIRED:
+            raise UnavailableError("the trial's time ran out while the worker joined the room. Raise `timeout_seconds`")
         self._talk.start(trial)
         self._has_started = True
 
