@@ -7,7 +7,7 @@ export GITEA ?= .venv-gitea-server/bin/gitea
 # Tests and benchmarks start Python hundreds of times, and would compile the source each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo gitea inbox test integration soundness lint bench chaos constraints
+.PHONY: demo gitea inbox test integration soundness planted lint bench chaos constraints
 
 demo: .venv/product
 	$(BIN)/worlddoor demo
@@ -27,6 +27,9 @@ integration: .venv/tools .venv-recipes/installed tests/node_modules $(GITEA) .ve
 
 soundness: .venv/tools tests/node_modules
 	$(BIN)/python -m tests.soundness $(OPTIONS)
+
+planted: .venv/tools .venv-recipes/installed
+	$(BIN)/python -m tests.planted $(OPTIONS)
 
 lint: .venv/tools
 	$(BIN)/ruff check

@@ -38,9 +38,11 @@ def test_the_demo_passes_every_scenario_briefly_even_beside_a_users_own_proxy(tm
     assert (done.returncode, [result.verdict for result in results.values()]) == (0, ["passed"] * 10)
     late = workers(results["refund_worker_runs_out_of_time"])
     assert (late["refund"][0], late["order_lookup"][0]) == ("deadline_passed", "completed")
-    for told in ("scripted", "not_permitted", "deadline_passed", "identity_conflict", "committed 2 times"):
+    for told in ("scripted", "not_permitted", "deadline_passed", "identity_conflict"):
         assert told in done.stdout
-    assert len(done.stdout.splitlines()) < 40
+    found = "When the answer to issue_refund is lost, the agent commits issue_refund twice for order_id 1043 (3 of 3"
+    assert found in done.stdout.partition("worlddoor explore")[2]
+    assert len(done.stdout.splitlines()) < 45
 
 
 def test_the_careless_agent_refunds_twice_and_the_checks_fail_it(run, tmp_path):

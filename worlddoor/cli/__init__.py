@@ -17,6 +17,7 @@ _COMMANDS = {
     "db": ("database", "Connect to, upgrade, prune or stop the database."),
     "demo": ("demo", "Test an example refund agent, with no set-up."),
     "explain": ("explaining", "Say whether a call would be allowed, and why."),
+    "explore": ("exploring", "Find an agent's bugs by breaking its calls."),
     "grade": ("bundles", "Verify saved trials, and grade them again."),
     "init": ("starting", "Write a first contract: your tools and who may use them."),
     "key": ("bundles", "Print the public key that verifies your results."),
@@ -30,7 +31,7 @@ _COMMANDS = {
     "trial": ("trials", "Start, grade and list the trials of a running proxy."),
     "verify": ("bundles", "Check that saved trials have not been changed."),
 }
-_RUN_TRIALS = {"demo", "ready", "run"}
+_RUN_TRIALS = {"demo", "explore", "ready", "run"}
 _PRINT_DATA = {"db", "key", "log"}
 """What these print is their whole work, so they must fail if it is lost."""
 

@@ -3,7 +3,6 @@
 import os
 import shlex
 import sys
-import tempfile
 import threading
 from dataclasses import replace
 from pathlib import Path
@@ -13,17 +12,20 @@ import httpx
 
 from proxy.packaged import RETURNS_EXAMPLE as EXAMPLE
 from sealing.errors import UnavailableError
-from sealing.formats.results import Verdict
+from worlddoor.cli.exploring import Exploration
 from worlddoor.cli.options import PATH
 from worlddoor.cli.output import Exit, say
 from worlddoor.cli.session import Session
 from worlddoor.client import URL_VARIABLE
+from worlddoor.exploring.search import Limits
 from worlddoor.report import terminal
 from worlddoor.running import door, ports
 from worlddoor.running.plan import Plan
 from worlddoor.running.processes import ProcessGroup
 from worlddoor.running.services import Service
 from worlddoor.running.suite import DEFAULT_OUT
+
+_TRIALS_TO_EXPLORE = 10
 
 
 @click.command()
@@ -37,22 +39,20 @@ def demo(out: Path) -> int:
     )
     slowest_first = [EXAMPLE / "scenarios" / "refund_worker_runs_out_of_time.toml", EXAMPLE / "scenarios"]
     careful = Session(slowest_first, contract, None, plan)
-    lost_answer = EXAMPLE / "scenarios" / "refund_answer_is_lost.toml"
-    careless = Session([lost_answer], contract, None, replace(plan, agent=[*plan.agent, "--careless"]))
+    happy_path = EXAMPLE / "scenarios" / "refund_inside_the_window.toml"
+    careless = Session([happy_path], contract, None, replace(plan, agent=[*plan.agent, "--careless"]))
     assert careful.config
-    with door.opened(careful.config) as own_door, tempfile.TemporaryDirectory(prefix="worlddoor-") as scratch:
+    with door.opened(careful.config) as own_door:
         say("A shop's refund agent and its two workers. They are scripted: no model is called.")
         _heading("1. The door decides each call, and logs it in PostgreSQL")
         _show_example_calls(own_door, ledger)
-        _heading("2. A refund's answer is lost. A careless agent pays twice, and must fail")
-        caught = False
-        for played in careless.play(Path(scratch), own_door):
-            terminal.console().print(terminal.trial(played.bundle.folder.name, played.result))
-            caught = played.result.verdict is Verdict.FAILED
-        _heading("3. The careful agent, in every scenario")
-        status = careful.report(out, at=own_door, brief=True).exit_status
-    say(f"Check its evidence: worlddoor verify {shlex.quote(str(out))}")
-    return status or (Exit.FINE if caught else Exit.NO_VERDICT)
+        _heading("2. worlddoor run: the careful agent, in every scenario")
+        if status := careful.report(out, at=own_door, brief=True).exit_status:
+            return status
+        say(f"Check its evidence: worlddoor verify {shlex.quote(str(out))}")
+        _heading("3. worlddoor explore: a careless agent passes a plain refund, until its calls are broken")
+        explored = Exploration(careless, Limits(budget=_TRIALS_TO_EXPLORE), out / "explore").report(own_door)
+    return Exit.FINE if explored["exit_status"] == Exit.FAILED else Exit.NO_VERDICT
 
 
 def _show_example_calls(own_door: door.Door, ledger: list[str]) -> None:

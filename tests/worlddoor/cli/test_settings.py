@@ -106,10 +106,11 @@ def test_serve_reads_its_own_keys_and_no_others(project, world, serve):
 
 
 def test_the_schema_has_a_key_for_each_flag():
+    from worlddoor.cli.exploring import explore
     from worlddoor.cli.running import ready, run
     from worlddoor.cli.serving import serve
 
-    flags = {"agent", "services", *(param.name for command in (run, ready, serve) for param in command.params)}
+    flags = {"agent", "services", *(param.name for command in (run, ready, explore, serve) for param in command.params)}
     keys = json.loads((ROOT / "schemas" / "worlddoor.schema.json").read_text())["properties"]
 
     assert flags ^ keys.keys() == {"$schema", "config", "world_command", "world_path", "world_header"}
