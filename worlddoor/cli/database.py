@@ -4,6 +4,7 @@ import re
 import signal
 from contextlib import suppress
 from datetime import timedelta
+from pathlib import Path
 
 import click
 
@@ -64,6 +65,14 @@ def migrate() -> None:
     """Upgrade the database's schema. Every command that uses the database also does this."""
     with database.opened():
         say(f"The database is at revision {schema.REVISION}.")
+
+
+@db.command()
+@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+def carry_over(folder: Path) -> None:
+    """Copy embedded data from another major version of PostgreSQL. FOLDER holds that version's pg_ctl."""
+    kept = Embedded().carry_over(folder)
+    say(f"The data is carried over. The old copy is in {kept}, until you delete it.")
 
 
 def _age(_: click.Context, __: click.Parameter, text: str) -> timedelta:
