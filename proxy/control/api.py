@@ -3,7 +3,7 @@
 import hmac
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
@@ -77,7 +77,9 @@ class Control:
         upstreams: Upstreams,
         metrics: Metrics,
         public_url: str,
+        dead_tasks: Sequence[str],
     ) -> None:
+        self._dead_tasks = dead_tasks
         self._setup, self._database, self._pipeline, self._metrics = setup, database, pipeline, metrics
         self._upstreams, self._public_url, self._scope = upstreams, public_url, setup.identity.scope
         self._trials = Trials(database, setup.identity, setup.seal)
@@ -131,6 +133,8 @@ class Control:
         return Route(path, endpoint, methods=[method])
 
     async def _health(self, _: Request) -> Response:
+        if self._dead_tasks:
+            raise UnavailableError(f"the sidecar needs a restart, since its {self._dead_tasks[0]} has stopped")
         if problem := self._setup.seal.lists.problem():
             raise UnavailableError(f"the seal cannot be used: {problem}")
         try:

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import logging
 import socket
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager, suppress
@@ -32,6 +33,8 @@ DRAIN_SECONDS = 30
 BACKLOG = 4096
 # Longer than clients keep an idle connection, so that it is never the door that closes one under a call.
 _IDLE_SECONDS = 120
+
+log = logging.getLogger(__name__)
 
 
 class _Server(uvicorn.Server):
@@ -73,10 +76,10 @@ async def run(
         upstreams = Upstreams(setup, pool, trials)
         if upstreams.mcp:
             stack.push_async_callback(upstreams.mcp.close)
-            stack.push_async_callback(_cancel, asyncio.create_task(upstreams.mcp.run()))
         pipeline = Pipeline(setup, recorder, heartbeat, upstreams, metrics, public_url)
         stack.push_async_callback(pipeline.late_calls.close)
-        control = Control(setup, database, pipeline, upstreams, metrics, public_url).app()
+        dead_tasks: list[str] = []
+        control = Control(setup, database, pipeline, upstreams, metrics, public_url, dead_tasks).app()
         data: ASGIApp = Listener(setup, pipeline)
         if setup.manifest:
             data = claims.before(data, EvidenceSigner(setup, database, trials), public_url)
@@ -85,8 +88,21 @@ async def run(
         # In this order, since a process that ends without leaving spoils every trial that is open.
         server.stop_on_signals(lifeline)
         await heartbeat.beat()
-        for chore in (heartbeat.run(), _reap(database)):
-            stack.push_async_callback(_cancel, asyncio.create_task(chore))
+
+        def on_end(task: asyncio.Task[None]) -> None:
+            if not task.cancelled():
+                log.error("the %s has stopped", task.get_name(), exc_info=task.exception())
+                dead_tasks.append(task.get_name())
+                # `/health` might reach any of several processes, so one of several makes way for a new one.
+                server.should_exit |= setup.options.processes > 1
+
+        chores = {"heartbeat": heartbeat.run(), "expiry of trials": _reap(database)}
+        if upstreams.mcp:
+            chores["sweep of MCP sessions"] = upstreams.mcp.run()
+        for name, chore in chores.items():
+            task = asyncio.create_task(chore, name=name)
+            task.add_done_callback(on_end)
+            stack.push_async_callback(_cancel, task)
         # What has been made so far lives as long as the process, and need not be searched for cycles again.
         gc.freeze()
         gc.set_threshold(20_000)

@@ -29,6 +29,8 @@ from proxy.store.trials import Trials
 from sealing.errors import InputError, UnavailableError, WorlddoorError
 from sealing.formats.records import World
 
+_SPARE_FILES = 64
+
 log = logging.getLogger(__name__)
 
 
@@ -58,9 +60,7 @@ def serve(options: Options, on_ready: Callable[[Ready], None], lifeline: int | N
         if options.private:
             stack.callback(_clear, database, trials, setup.identity.scope)
         ready = Ready(public_url, _url(control), default, database.socket_folders)
-        # Each call in flight holds two sockets.
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+        _raise_file_limit(setup.limits.max_calls, warn=not options.private)
 
         def run(lifeline: int | None, announce: Callable[[], None]) -> None:
             uvloop.run(sidecar.run(setup, database, (data, control), public_url, lifeline, announce))
@@ -74,6 +74,21 @@ def serve(options: Options, on_ready: Callable[[Ready], None], lifeline: int | N
             _supervise(options.processes, run, lambda: on_ready(ready), (data, control))
         log.info("stopped")
     _exit_soon()
+
+
+def _raise_file_limit(max_calls: int, *, warn: bool) -> None:
+    needed = 2 * max_calls + _SPARE_FILES  # each call in flight holds two sockets
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    # macOS calls its hard limit infinite, and yet refuses that.
+    wanted = max(soft, needed) if hard == resource.RLIM_INFINITY else hard
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+        soft = wanted
+    if warn and soft < needed:
+        log.warning(
+            f"the sidecar may open only {soft} files, and {max_calls} calls at once need {needed}."
+            " Raise the limit (ulimit -n), or lower WORLDDOOR_MAX_CALLS."
+        )
 
 
 def _exit_soon() -> None:

@@ -47,7 +47,7 @@ class HeldConnection:
             wire.pgconn.send_query_prepared(name, values)
             result = await wire.answer(deadline)
             return orjson.loads((result.ntuples and result.get_value(0, 0)) or b"null")
-        except (psycopg.Error, TimeoutError) as error:
+        except (psycopg.Error, OSError) as error:  # a timeout, or too many open files
             # By SQLSTATE class: bad data, a broken constraint, a limit of size, or a trigger's objection.
             if (getattr(error, "sqlstate", None) or "").startswith(("22", "23", "54", "P0")):
                 raise StatementError(str(unavailable(error))) from error

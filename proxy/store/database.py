@@ -29,6 +29,10 @@ _MIGRATION_LOCK = 0
 _CONNECTION_DEFAULTS = {"connect_timeout": 5, "application_name": "worlddoor", "tcp_user_timeout": 10_000}
 SESSION_SETTINGS = """
     SET client_encoding = 'UTF8';
+    -- The driver reads times only in these styles.
+    SET DateStyle = 'ISO';
+    SET IntervalStyle = 'postgres';
+    SET TimeZone = 'UTC';
     SET default_transaction_isolation = 'read committed';
     -- A sidecar that hangs must not keep a world locked against the others.
     SET idle_in_transaction_session_timeout = '30s';
@@ -54,6 +58,11 @@ class Database:
         except psycopg.Error as error:
             # The driver's message would quote the URL, password and all.
             raise InputError(f"{URL_VARIABLE} is not a URL such as postgresql://user:password@host/name") from error
+        if _is_misread(given):
+            raise InputError(
+                f"{URL_VARIABLE} has a host or a port that cannot be one."
+                " In a password, write @ as %40 and / as %2F, or give it as PGPASSWORD."
+            )
         self.parameters: dict[str, Any] = _CONNECTION_DEFAULTS | given
         self._engine = create_engine("postgresql+psycopg://", creator=self._connect, pool_size=8, max_overflow=0)
         event.listen(self._engine, "checkout", _replace_if_cut)
@@ -118,8 +127,16 @@ def _url(pin: bool) -> Iterator[str]:
     if url := os.environ.get(URL_VARIABLE, "").strip():
         yield url
     else:
+        # These are meant for another server, and libpq has no way to ignore some of them.
+        for name in [name for name in os.environ if re.fullmatch("PG[A-Z]+", name)]:
+            del os.environ[name]
         with Embedded().running(pin=pin) as url:
             yield url
+
+
+def _is_misread(given: dict[str, Any]) -> bool:
+    """libpq ends a password at the first @ or /, and takes a part of it for the host or the port."""
+    return bool(re.match(r"[^/]+@", given.get("host", "")) or re.search(r"[^\d, ]", given.get("port", "")))
 
 
 def _replace_if_cut(connection: psycopg.Connection[Any], *_: object) -> None:

@@ -1,6 +1,7 @@
 """Commits rows for the event loop. Whatever comes in during one commit shares the next."""
 
 import asyncio
+import logging
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
@@ -22,6 +23,8 @@ _RECORD = b"SELECT worlddoor.record($1, $2, $3)"
 _PLANNING = "SET enable_seqscan = off; SET jit = off; SET plan_cache_mode = force_generic_plan"
 _MOST_ENTRIES = 512
 _MOST_BYTES = 4 * 1024 * 1024
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
@@ -107,7 +110,10 @@ class Recorder:
         try:
             patience = batch[0].since + PATIENCE_SECONDS - began
             answers = await self._connection.fetch(_RECORD, (self._sidecar, worlds.encode(), entries), patience)
-        except UnavailableError as error:
+        except Exception as error:
+            # Whatever went wrong, callers get their refusal, and `/health` its 503.
+            if not isinstance(error, UnavailableError):
+                log.exception("a commit failed")
             if isinstance(error, StatementError) and (half := len(batch) // 2):
                 # Halve the batch until the row that cannot be stored stands alone.
                 await self._write(batch[:half])

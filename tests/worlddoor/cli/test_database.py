@@ -91,6 +91,9 @@ def test_a_bad_argument_exits_2_with_its_cause(cli, postgres, arguments, cause):
     ("url", "status", "cause"),
     [
         ("mysql://ann:hunter2@/x", 2, "WORLDDOOR_DATABASE_URL is not a URL"),
+        ("postgresql://ann:a@hunter2@/x", 2, "write @ as %40"),
+        ("postgresql://localhost:hunter2/a@/x", 2, "and / as %2F"),
+        ("postgresql://ann:hunter2%40%2F@/x?host={folder}/a@b", 3, "the database cannot be used: "),
         ("postgresql://ann:hunter2@/x?host={folder}", 3, "the database cannot be used: "),
     ],
 )
