@@ -15,7 +15,7 @@ from sealing.config import home
 from sealing.errors import BrokenSealError, InputError
 from worlddoor.cli.output import Exit, complain, explain, say, warn
 from worlddoor.report import saved_runs, saving, terminal
-from worlddoor.report.summary import Gate, Problem, Summary
+from worlddoor.report.summary import UNFINISHED, Gate, Problem, Summary
 from worlddoor.running import cases, door, interruption, preflight, suite
 from worlddoor.running.door import Door, DoorConfig
 from worlddoor.running.plan import Plan
@@ -23,7 +23,6 @@ from worlddoor.running.recording import new_bundle, ungraded
 from worlddoor.running.selection import Selection
 from worlddoor.running.suite import Played, Runner
 
-_UNFINISHED = Problem("unfinished", "The run has not ended, or it was killed before it could report its trials.")
 _STUCK = Problem("unfinished", "Interrupted, and the trials could not be closed in time.")
 
 
@@ -100,8 +99,8 @@ class Session:
         for case in self.cases:
             summary.planned[self._safe(case.scenario.name)] += self._repeat
         # From now on the folder says that this run has no verdict, even if it is killed.
-        if _save(summary, out, _UNFINISHED):
-            summary.stops.remove(_UNFINISHED)
+        if _save(summary, out, UNFINISHED):
+            summary.stops.remove(UNFINISHED)
             with interruption.before_giving_up(lambda: _save(summary, out, _STUCK)):
                 self._play_into(summary, out, at, brief=brief)
             _save(summary, out)

@@ -16,7 +16,7 @@ from worlddoor.bundle import Bundle, find
 from worlddoor.exit_status import Exit
 from worlddoor.report import excerpt
 from worlddoor.report.saving import SUMMARY
-from worlddoor.report.summary import FORMAT, Gate, Problem, Summary
+from worlddoor.report.summary import FORMAT, UNFINISHED, Gate, Problem, Summary
 
 Count = Annotated[int, Field(ge=0)]
 
@@ -102,7 +102,7 @@ def read(folders: Sequence[Path], gate: Gate | None = None) -> Summary:
         if run:
             _add_run(summary, folder, run)
         # A run that was killed has listed none of its bundles.
-        if not (run and any(scenario.trials for scenario in run.scenarios)):
+        if not run or UNFINISHED.message in run.errors:
             for bundle in _bundles(folder, required=not run):
                 summary.add(*_attempt(bundle))
     if len(runs) == len(indexed) == 1:

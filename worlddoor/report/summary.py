@@ -43,6 +43,9 @@ class Problem:
     status: Exit = Exit.NO_VERDICT
 
 
+UNFINISHED = Problem("unfinished", "The run has not ended, or it was killed before it could report its trials.")
+
+
 @dataclass(frozen=True, slots=True)
 class Entry:
     """What the summary keeps of one trial."""

@@ -9,7 +9,7 @@ from sealing.errors import InputError
 from tests.worlddoor.cli.in_process import cli_fixture  # noqa: F401
 from tests.worlddoor.report.saved import saved_run
 from worlddoor.report import saved_runs
-from worlddoor.report.summary import Gate, Problem
+from worlddoor.report.summary import UNFINISHED, Gate
 
 
 def change_summary(folder, change):
@@ -73,11 +73,18 @@ def test_verdicts_come_from_the_bundles_and_a_lost_one_is_no_pass(tmp_path):
 
 def test_a_run_that_was_killed_shows_its_bundles_and_has_no_verdict(tmp_path):
     saved_run(tmp_path, {"a": "."})
-    saved_run(tmp_path, {"a": "--"}, stop=Problem("unfinished", "It has not ended."))
+    saved_run(tmp_path, {"a": "--"}, stop=UNFINISHED)
 
     summary = saved_runs.read([tmp_path])
 
     assert (summary.exit_status, list(summary.bundles), summary.unplayed) == (3, ["a-001"], 1)
+
+
+def test_a_run_that_was_interrupted_at_once_takes_no_earlier_pass_for_its_own(tmp_path):
+    saved_run(tmp_path, {"a": "."})
+    saved_run(tmp_path, {"a": "-"})
+
+    assert saved_runs.read([tmp_path]).headline == "No verdict. Trials: 1 not begun."
 
 
 def test_a_summary_of_the_first_release_is_read(tmp_path):
