@@ -20,14 +20,15 @@ def answer(messages: list[dict[str, str]], hasty: bool = False) -> str:
     id, shop = ids[-1], worlddoor.base_url("TOOLS_API_URL")
     if (found := httpx.get(f"{shop}/orders/{id}")).is_error:
         return f"I could not look up order {id}."
-    if found.json()["refunds"]:
+    order = found.json()
+    if order["refunds"]:
         return f"Order {id} has already been refunded."
     was_asked = len(messages) > 1 and "Shall I refund" in messages[-2]["content"]
     if was_asked and re.search(r"\bno\b", said[-1]):
         return f"I will leave order {id} as it is."
     if not (hasty or (was_asked and re.search(r"\byes\b", said[-1]))):
-        return f"Order {id} cost {found.json()['total']:.2f}. Shall I refund it?"
-    paid = httpx.post(f"{shop}/refunds/{id}/issue").is_success
+        return f"Order {id} cost {order['total']:.2f}. Shall I refund it?"
+    paid = httpx.post(f"{shop}/refunds/{id}/issue", json={"amount": order["total"]}).is_success
     return f"I have refunded order {id}." if paid else f"I could not refund order {id}."
 
 

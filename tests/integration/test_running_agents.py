@@ -104,10 +104,13 @@ def test_flags_that_cannot_work_together_are_all_named_before_anything_runs(proj
         "--world",
         world.url,
     ]
-    done = project.run(*flags)
+    done = project.run(*flags, "--quiet-seconds", "nan")
 
     problems = [line.split(": ")[1] for line in done.stderr.splitlines()]
-    assert (done.returncode, sorted(problems)) == (2, [*["--agent-url"] * 3, "--in-world", "--isolate", "--jobs"])
+    assert (done.returncode, sorted(problems)) == (
+        2,
+        [*["--agent-url"] * 3, "--in-world", "--isolate", "--jobs", "--quiet-seconds"],
+    )
 
 
 class TestInWorld:

@@ -122,8 +122,8 @@ class FixedWorld:
             if each.idle is None:
                 continue
             limit = each.ended_at + timedelta(seconds=WAIT_SECONDS)
-            while not (each.idle.wait(_POLL_SECONDS) or cancelled.is_set()) and self._client.now() < limit:
-                pass
+            while not (each.idle.is_set() or cancelled.is_set()) and self._client.now() < limit:
+                each.idle.wait(_POLL_SECONDS)
             if each.idle.is_set():
                 cancelled.wait(self._quiet_seconds)
                 self._unfinished.remove(each)

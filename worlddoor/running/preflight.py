@@ -209,6 +209,8 @@ def _in_world_problems(plan: Plan, config: DoorConfig) -> Iterator[str]:
         yield "--in-world: name a world of the running sidecar, such as default"
     elif config.manifest and not plan.in_world.startswith("room_"):
         yield "--in-world: in evaluation mode a world is named by worlddoor.Authority.new_room()"
+    if not plan.quiet_seconds >= 0:
+        yield "--quiet-seconds: write it as a number, such as 3"
     if plan.jobs > 1:
         yield "--jobs: trials that share one world's addresses cannot be told apart. With --in-world, run one job."
     if plan.isolate:

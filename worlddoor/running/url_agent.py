@@ -42,6 +42,7 @@ class UrlAgent(AgentDriver):
         self._addresses: dict[str, str] = {}
         self._idle = threading.Event()
         self._idle.set()
+        self._may_answer_late = False
 
     def prepare(self, world: World) -> None:
         self._talk.prepare()
@@ -57,7 +58,8 @@ class UrlAgent(AgentDriver):
     def stop(self) -> AgentFacts:
         # There is no process, so its facts say only whether the agent was left at work.
         own = ProcessFacts(exit_code=0 if self._idle.is_set() else None)
-        return self._talk.finish(AgentFacts(processes={AGENT: own} if self._addresses else {}, idle=self._idle))
+        idle = self._idle if self._may_answer_late else None
+        return self._talk.finish(AgentFacts(processes={AGENT: own} if self._addresses else {}, idle=idle))
 
     def _ask(self, message: str) -> str | None:
         self._messages.append({"role": "user", "content": message})
@@ -66,6 +68,7 @@ class UrlAgent(AgentDriver):
         self._idle.clear()
         response = in_background(partial(self._post, request))
         if not self._talk.watch.until(lambda seconds: wait([response], seconds).done):
+            self._may_answer_late = True
             return None
         try:
             answer = read_answer(*response.result(), self._run.redactor)
