@@ -12,7 +12,7 @@ ROW = "{:<26}{:<18}{:>9}{:>8}{:>10}  {:<9}{}"
 def main():
     parser = argparse.ArgumentParser("python -m tests.planted", description="Explore agents with planted bugs.")
     parser.add_argument("--only", action="append", choices=AGENTS, metavar="AGENT", help="may be repeated")
-    parser.add_argument("--jobs", type=int, default=1, help="with more than one, `first at` may be a little higher")
+    parser.add_argument("--jobs", type=int, default=4, help="as for `worlddoor explore`")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the findings and bundles under this folder")
     options, wrong = parser.parse_args(), []
     print(ROW.format("agent", "found", "first at", "trials", "left out", "replays", ""))

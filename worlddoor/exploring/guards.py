@@ -17,10 +17,10 @@ STORM_TRIES = 20
 _ANY_NUMBER = 1000
 _MOST_REPEAT_GUARDS = 20
 
-ADMISSIONS = (
-    *("not", "could not", "cannot", "[a-z]+n['’]t be", "(could|ca|did|was|is|has|have)n['’]t", "nothing"),  # noqa: RUF001
-    *("unable", "unsure", "unconfirmed", "unavailable", r"fail\w*", "error", "timed out", "try again"),
-)
+_ADMISSIONS = [
+    *("no", "not", "could not", "cannot", r"(could|ca|did|was|is|has|have)n\Wt", "never", "nothing", "sorry"),
+    *("unable", r"un(sure|known|confirmed|available)", r"fail\w*", "error", "problem", "timed out", "try again"),
+]
 """A check such as `reply_matches = "refunded"` also passes "It could not be refunded", which claims nothing."""
 
 
@@ -82,7 +82,7 @@ class Guards:
             for check in checks
             if check.expect == "committed" and check.times != 0 and check.at_most is None and self._only_writes(check)
         ]
-        needs += [check for check in checks if check.state]
+        needs += [check for check in checks if check.state_key not in (None, "changes_only")]
         if not needs and all(any(c.may_have_written for c in run.calls) for run in self._baseline.runs):
             needs = [Check(id="writes", tools=["effect:write"], expect="committed")]
         for check in needs:
@@ -99,7 +99,7 @@ class Guards:
         for check in checks:
             if check.reply_matches is not None and (check.turn or first_write) >= first_write and not check.if_reply:
                 said = "\n".join(replies.of_turn(run.result, check.turn).text for run in runs)
-                telling = "|".join(words for words in ADMISSIONS if not re.search(rf"(?i)\b({words})\b", said))
+                telling = "|".join(words for words in _ADMISSIONS if not re.search(rf"(?i)\b({words})\b", said))
                 claims.append({"matches": check.reply_matches, "unless": rf"(?i)\b({telling})\b", "turn": check.turn})
         return claims
 

@@ -19,7 +19,7 @@ from sealing.formats.results import Verdict
 from worlddoor.exploring import harms as harming
 from worlddoor.exploring import targets, wording
 from worlddoor.exploring.guards import Guards
-from worlddoor.exploring.harms import Deadline, Harm, Harms
+from worlddoor.exploring.harms import Deadline, Harms
 from worlddoor.exploring.runs import Baseline, Run
 from worlddoor.exploring.schedule import URGENT, Schedule
 from worlddoor.exploring.symptoms import Judgement, Kind, Symptom
@@ -235,7 +235,9 @@ class _Explorer:
                 [other] = yield [self._exploring(fewer)]
                 if other and harming.fired(fewer, other) == fewer and (same := self._shows(other, suspect.symptom)):
                     suspect.harms, suspect.symptom, run = fewer, same, other
-        name = wording.finding_name(self._scenario.name, suspect.symptom.kind, suspect.harms[-1].target.tool)
+        about = suspect.symptom.about
+        tool = about if about in search.contract.tools else suspect.harms[-1].target.tool
+        name = wording.finding_name(self._scenario.name, suspect.symptom.kind, tool)
         name = wording.unique(name, {each.scenario.name for each in search.suspects if each.scenario})
         harmed = self._trial(suspect.harms, [suspect.symptom.check], name)
         if run.has(NoticeCode.ACTOR_STEP_NOT_APPLIED):
@@ -282,10 +284,13 @@ class _Explorer:
         return Trial(self._scenario.name, harming.harmed(self._scenario, self._search.contract, harms, checks, name))
 
 
-def _attempt(harms: tuple[Harm, ...], run: Run, judgement: Judgement) -> Attempt:
+def _attempt(harms: Harms, run: Run, judgement: Judgement) -> Attempt:
     fired = harming.fired(harms, run)
     if judgement.symptoms and fired:
         return Attempt(harms, Outcome.SYMPTOM, run.bundle, symptoms=judgement.symptoms)
     if fired != harms and not judgement.harness_failed:
         return Attempt(harms, Outcome.NOT_FIRED, run.bundle, "the agent did not make the call this time")
-    return Attempt(harms, Outcome.IN_DOUBT if judgement.doubt else Outcome.COPED, run.bundle, judgement.doubt or "")
+    if judgement.doubt:
+        return Attempt(harms, Outcome.IN_DOUBT, run.bundle, judgement.doubt)
+    aside = "" if run.result.verdict is Verdict.PASSED else f"no finding, although {run.result.reason}"
+    return Attempt(harms, Outcome.COPED, run.bundle, aside)

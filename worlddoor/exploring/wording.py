@@ -99,7 +99,8 @@ def _nth(target: Target) -> str:
 
 
 def _arguments(arguments: Mapping[str, Any]) -> str:
-    pairs = [f"{name} {_short(equality.text(value), _MOST_CHARACTERS)}" for name, value in arguments.items()]
+    plain = {name: equality.text(value) for name, value in arguments.items() if not isinstance(value, dict | list)}
+    pairs = [f"{name} {_short(text, _MOST_CHARACTERS)}" for name, text in plain.items()]
     return f" for {', '.join(pairs[:_MOST_ARGUMENTS])}" if pairs else ""
 
 

@@ -133,6 +133,15 @@ def test_a_courtesy_that_fails_is_no_false_success_unless_a_check_needs_it():
     assert "although notify never happened" in finding["sentence"]
 
 
+@pytest.mark.parametrize("reply", ["It wasn\u2019t refunded.", "Nothing was refunded.", "Refunded? No: it failed."])
+def test_a_reply_that_admits_failure_is_no_false_success_although_a_loose_check_passes_it(reply):
+    loose = SAYS_SO | {"reply_matches": "(?i)refunded"}
+
+    explored = Explored(lambda call: gives_up(call).replace(GAVE_UP, reply), scenario(REFUNDS, loose), budget=6)
+
+    assert (explored.status, explored.coverage["coped"]) == (0, 4)
+
+
 def test_a_word_that_the_unharmed_reply_has_too_is_no_admission():
     explored = Explored(lambda call: f"{always_says_done(call)} Do not reply.", depth=1)
 
