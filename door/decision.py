@@ -48,6 +48,11 @@ class Refusal:
     status: int = 403
 
 
+def refusal_body(code: str, detail: str, *, opaque: bool) -> dict[str, str]:
+    """What a refused caller is told."""
+    return {"error": code, "detail": "the call was refused" if opaque else detail}
+
+
 @dataclass(slots=True)
 class Call:
     caller: Caller | None  # None if the URL identifies no caller

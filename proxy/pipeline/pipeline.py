@@ -87,6 +87,5 @@ class Pipeline:
 
     def _refuse(self, refusal: Refusal) -> Response:
         self._metrics.refused(refusal.code)
-        detail = "the call was refused" if self._setup.contract.refusals == "opaque" else refusal.detail
-        body = {"error": refusal.code, "detail": detail}
+        body = decision.refusal_body(refusal.code, refusal.detail, opaque=self._setup.contract.refusals == "opaque")
         return json_response(refusal.status, body, [(headers.REFUSAL, refusal.code.encode())])

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -68,6 +68,14 @@ class FaultEntry(_Aimed):
     optional: bool = False
     """The trial may pass although this fault never fired."""
 
+    @property
+    def answer(self) -> Any:
+        return {"error": self.mode.status.phrase} if self.body is None else self.body
+
+    @property
+    def delay(self) -> float:
+        return self.mode.delay_seconds if self.delay_seconds is None else self.delay_seconds
+
     def fault(self, contract: Contract) -> Fault:
         tools = [contract.tools_by_name[name] for name in self.selected(contract)]
         return Fault(
@@ -75,8 +83,8 @@ class FaultEntry(_Aimed):
             routes=[(self.service, Route.parse(self.route))] if self.route else [(t.service, t.route) for t in tools],
             caller=Caller.parse(self.caller) if self.caller else None,
             status=self.status or self.mode.status,
-            body={"error": self.mode.status.phrase} if self.body is None else self.body,
-            delay_seconds=self.mode.delay_seconds if self.delay_seconds is None else self.delay_seconds,
+            body=self.answer,
+            delay_seconds=self.delay,
             where=conditions.parse(self.where or {}),
             headers=list(self.head.items()),
             set=self.set,

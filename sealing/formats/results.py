@@ -124,6 +124,8 @@ class Facts(Record):
     """When a command began to take the last snapshot. A route's own row says when it did."""
     rewrite_urls: bool = False
     """The contract's."""
+    refusals: Literal["explained", "opaque"] | None = None
+    """The contract's. Null in a bundle of the first release."""
     ignored_state: list[str] = Field(default=[])
     """The contract's `hooks.ignore`."""
     earlier_writes: list[int] = Field(default=[])

@@ -1,19 +1,21 @@
 """The part of a bundle that goes into the HTML page. Long text from an agent or a world is cut, and marked as cut."""
 
 import base64
-import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from datetime import datetime
 from typing import Any
+from urllib.parse import unquote
 
 from door.outcomes import NoticeCode
 from door.routing.routes import READ_METHODS
+from sealing.config.faults import FaultEntry
 from sealing.errors import EvidenceError
 from sealing.formats.records import Notice, Row
 from sealing.formats.results import Result, Verdict
 from worlddoor.bundle import ACTIONS, Bundle
-from worlddoor.report import changes
+from worlddoor.report import abridging, changes, received
 from worlddoor.report.text import cut, tail
 
 MAX_BODY_CHARACTERS = 4000
@@ -24,17 +26,19 @@ MAX_STATE_CHANGES = 200
 _RESULT_FIELDS = {"scenario", "trial_id", "started_at", "verdict", "seal_digest", "callers", "workers"}
 _RESULT_FIELDS |= {"enforcement", "boundaries"}
 _ROW_FIELDS = {"id", "duration_ms", "caller", "parent_id", "method", "agent_tool", "outcome", "flags"}
-_ROW_FIELDS |= {"refusal_code", "fault", "status", "world_status", "served_by"}
+_ROW_FIELDS |= {"refusal_code", "fault", "status", "world_status", "served_by", "service", "turn", "rules"}
 
 
 def read(bundle: Bundle, on_call: Callable[[dict[str, Any]], None]) -> tuple[Result, dict[str, Any]]:
     """The trial's result and its excerpt. A bundle that cannot be read in full is an infrastructure failure."""
-    result = None
+    result = scenario = None
+    with suppress(EvidenceError):  # a trial that never reached a door has none
+        scenario = bundle.scenario()
     try:
         result = bundle.result()
         for row in bundle.rows():
-            on_call(_call(row, result))
-        return result, _trial(result)
+            on_call(_call(row, result, scenario.faults if scenario else ()))
+        return result, _trial(result) | {"input": scenario and _message(scenario.input)}
     except EvidenceError as error:
         result = _unreadable(error, result)
         return result, {"unreadable": True} | _outline(result)
@@ -66,9 +70,15 @@ def _trial(result: Result) -> dict[str, Any]:
         "end": _milliseconds(result.ended_at),
         "deadlines": {f"worker:{id}": _milliseconds(moment) for id, moment in result.deadlines.items()},
         "checks": [check.model_dump() | {"reason": _line(check.reason)} for check in result.checks],
-        "reply": cut(result.reply, MAX_REPLY_CHARACTERS),
+        "rules": [r.model_dump() | {"summary": _line(r.summary), "reason": _line(r.reason)} for r in result.rules],
+        "reply": _message(result.reply),
+        "transcript": [{"role": message.role, "content": _message(message.content)} for message in result.transcript],
         "processes": {
-            name: {"exit_code": process.exit_code, "stderr": tail(process.stderr, MAX_BODY_CHARACTERS)}
+            name: {
+                "exit_code": process.exit_code,
+                "stderr": tail(process.stderr, MAX_REPLY_CHARACTERS if name in result.callers else MAX_BODY_CHARACTERS),
+                "times": [_milliseconds(moment) for moment in process.stderr_times if name in result.callers],
+            }
             for name, process in result.processes.items()
             if process.stderr
         },
@@ -80,17 +90,26 @@ def _trial(result: Result) -> dict[str, Any]:
     }
 
 
-def _call(row: Row, result: Result) -> dict[str, Any]:
-    tool = result.tools.get(row.agent_tool or "")
+def _call(row: Row, result: Result, faults: Sequence[FaultEntry]) -> dict[str, Any]:
+    tool, got = result.tools.get(row.agent_tool or ""), received.of(row, result, faults)
+    answer = _body(row, row.response_body) if row.result is None else _json(row.result)
+    target = _line(f"{row.path}?{row.query}" if row.query else row.path)
     return row.model_dump(mode="json", include=_ROW_FIELDS, exclude_none=True) | {
         "at": _milliseconds(row.at),
         "write": tool.effect == "write" if tool else row.method not in READ_METHODS,
-        "target": _line(f"{row.path}?{row.query}" if row.query else row.path),
+        "target": target,
+        "decoded": unquote(target) if "%" in target else "",
         "refusal": _line(row.refusal or ""),
         "conflicts": _line(", ".join(row.argument_conflicts)),
         "arguments": _json(row.arguments),
         "request": _body(row, row.request_body),
-        "answer": _body(row, row.response_body) if row.result is None else _json(row.result),
+        "rule_reasons": {id: _line(reason) for id, reason in (row.rule_reasons or {}).items()},
+        "got": {
+            "source": _line(got.source),
+            "body": answer if got.is_rows else None if got.body is None else _json(got.body),
+            "caveat": _line(got.caveat),
+        },
+        "withheld": None if got.is_rows or row.world_status is None else answer,
     }
 
 
@@ -103,8 +122,12 @@ def _line(text: str) -> str:
     return cut(text, MAX_LINE_CHARACTERS)
 
 
+def _message(text: str) -> str:
+    return cut(text, MAX_REPLY_CHARACTERS)
+
+
 def _json(value: Any) -> str:
-    return cut(json.dumps(value, indent=2, ensure_ascii=False), MAX_BODY_CHARACTERS)
+    return abridging.as_json(value, MAX_BODY_CHARACTERS)
 
 
 def _body(row: Row, encoded: str | None) -> str:

@@ -8,7 +8,7 @@ import base64
 import hashlib
 import html
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib import resources
 from pathlib import Path
@@ -20,11 +20,23 @@ from worlddoor.report import excerpt
 from worlddoor.report.summary import Summary
 from worlddoor.report.text import printable
 
-_SCRIPTS = ("elements.js", "timeline.js", "calls.js", "trial.js", "run.js")
+_STYLES = ("page.css", "run.css", "calls.css")
+_SCRIPTS = (
+    "elements.js",
+    "timeline.js",
+    "filter.js",
+    "list.js",
+    "details.js",
+    "calls.js",
+    "trial.js",
+    "overview.js",
+    "run.js",
+)
 
 
-def write(summary: Summary, path: Path) -> None:
-    style, script = _asset("page.css"), "\n".join(map(_asset, _SCRIPTS))
+def write(summary: Summary, path: Path, exploration: Mapping[str, Any] | None = None) -> None:
+    """`exploration` is what `explore.json` holds, if these are the trials of a search."""
+    style, script = ("\n".join(map(_asset, names)) for names in (_STYLES, _SCRIPTS))
     opening, closing = (
         Template(part).substitute(style=style, script=script, style_hash=_hash(style), script_hash=_hash(script))
         for part in _asset("page.html").split("$data\n")
@@ -35,6 +47,9 @@ def write(summary: Summary, path: Path) -> None:
             with _block(file, f"trial/{_printable(name)}") as add:
                 _, trial = excerpt.read(bundle, add)
                 add(trial)
+        if exploration:
+            with _block(file, "explore") as add:
+                add(exploration)
         with _block(file, "run") as add:
             add(summary.document() | {"ks": summary.shown_ks(), "version": __version__})
         file.write(closing)
@@ -56,7 +71,7 @@ def _printable(value: Any) -> Any:
     """A browser obeys bidi overrides and hides control characters, even in text."""
     if isinstance(value, dict):
         return {_printable(key): _printable(item) for key, item in value.items()}
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return list(map(_printable, value))
     return printable(value, keep="\n\t") if isinstance(value, str) else value
 

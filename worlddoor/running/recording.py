@@ -171,6 +171,7 @@ class Recording:
             callers=list(map(str, contract.callers)),
             address_variables=address_variables(contract),
             rewrite_urls=contract.rewrite_urls,
+            refusals=contract.refusals,
             ignored_state=self._safe(contract.hooks.ignore),
             **(trial.model_dump(include=_FACTS_OF_TRIAL) if trial else {}),
             **self.facts | otherwise,

@@ -28,6 +28,7 @@ def moment(seconds):
 
 def row(id, seconds, caller="agent", **fields):
     plain = {"method": "GET", "path": "/orders/1043", "query": "", "agent_tool": "get_order", "outcome": "committed"}
+    plain |= {"status": 200, "world_status": 200}
     empty = dict.fromkeys(row_keys(1)) | {"arguments": {}, "argument_conflicts": [], "flags": []}
     return empty | plain | {"id": id, "at": moment(seconds), "caller": caller} | fields
 
@@ -56,6 +57,10 @@ class Report:
 
     def click(self, element):
         ActionChains(self.browser, duration=0).click(element).perform()
+
+    def await_text(self, selector, text):
+        script = "return document.querySelector(arguments[0])?.textContent.includes(arguments[1])"
+        WebDriverWait(self.browser, 10, 0.02).until(lambda browser: browser.execute_script(script, selector, text))
 
     def follow(self, link):
         main = self.one("main")
@@ -171,11 +176,11 @@ def test_a_click_shows_a_calls_arguments_and_answer(show, story):
 def test_a_change_leads_to_the_actors_step_and_the_step_to_its_cause(show, story):
     report = show(story)
 
-    report.one(".columns .jump").click()
-    assert "#3 by actor:warehouse" in report.text(".details h3")
-    report.one(".details .jump").click()
+    report.one(".columns a").click()
+    report.await_text(".details h3", "#3 by actor:warehouse")
+    report.one(".details dl a").click()
 
-    assert "#2 by worker:refund" in report.text(".details h3")
+    report.await_text(".details h3", "#2 by worker:refund")
     assert len(report.all(".plot .link")) == 1
 
 
@@ -192,19 +197,19 @@ def test_any_of_ten_thousand_calls_is_within_reach_of_the_keyboard(show, bundle,
     report.one('[aria-label^="Zoom in"]').send_keys(Keys.ENTER * 5)
     assert report.mark(9998).rect["x"] + 10 < report.mark(9999).rect["x"]
 
-    report.one(".calls input").send_keys("refused")
+    report.one(".filter input").send_keys("refused")
     assert [option.get_attribute("id") for option in report.all("[role=option]")] == ["call/7000"]
 
 
 @pytest.mark.parametrize(
     ("verdicts", "fragment", "opened"),
     [
-        (["passed", "held", "failed"], "", "1 é#%"),
+        (["passed", "held", "failed"], "", "2 é#%"),
         (["passed", "passed"], "", "0 é#%"),
         (["failed", "passed"], quote("1 é#%"), "1 é#%"),
     ],
 )
-def test_the_open_trial_is_the_fragments_or_else_the_first_that_did_not_pass(
+def test_the_open_trial_is_the_fragments_or_else_the_first_that_failed(
     show, bundle, graded, verdicts, fragment, opened
 ):
     bundles = [bundle(f"{number} é#%", graded(verdict)) for number, verdict in enumerate(verdicts)]
@@ -223,7 +228,8 @@ def test_a_thousand_trials_are_summed_up_and_can_be_searched(show, bundle, grade
     report = show(*(bundle(f"refund-{n:03}", graded("failed" if n % 10 == 9 else "passed")) for n in range(1000)))
 
     report.follow(report.one(".overview"))
-    assert report.text(".rates tr + tr").split() == ["refund", "✓", "900", "✕", "100", "90%", "81%", "59%", "0%"]
+    cells = [cell.text for cell in report.all(".rates [data-label]")]
+    assert cells == ["✓ 900", "✕ 100", "90%", "88% to 92%", "81%", "59%", "0%"]
     report.one("nav input").send_keys("998")
     [link] = report.all(".trials a:not([hidden])")
     report.follow(link)
@@ -272,7 +278,7 @@ def test_what_the_agent_and_the_world_say_stays_text(show, bundle, graded):
 
     spelled = text.replace("\u202e", r"\u202e")
     assert report.all("img") == []
-    for place in ("h1", ".reason", ".reply", ".notice", ".lane", ".details h3", ".bodies > :last-child"):
+    for place in ("h1", ".reason", ".reply", ".notice", ".lane", ".details h3", ".sent"):
         assert spelled in report.one(place).get_attribute("textContent")
 
 

@@ -1,12 +1,9 @@
-// The timeline, the list of calls and the selected call's details, kept in step.
-
-const ROW_HEIGHT = 28;
-const ROWS_IN_VIEW = 12;
-const MOVES = { ArrowUp: -1, ArrowDown: 1, PageUp: -ROWS_IN_VIEW, PageDown: ROWS_IN_VIEW, Home: -1e9, End: 1e9 };
+// The filter, the timeline, the list and the details, kept in step with each other and with the address.
 
 function describeCalls(trial) {
   const calls = trial.calls.map((call) => ({
     ...call,
+    address: address(trial.name, call.id),
     caller: call.caller ?? "unattributed",
     name: call.agent_tool ?? `${call.method} ${call.target}`,
     time: call.at - trial.origin,
@@ -19,126 +16,122 @@ function describeCalls(trial) {
     call.cause = byId.get(call.parent_id);
     call.cause?.steps.push(call);
   }
-  return calls;
+  return byId;
 }
 
-/** Only the rows in view exist, so that ten thousand calls scroll like ten. */
-class CallList {
-  constructor(calls, select) {
-    this.calls = this.matching = calls;
-    this.select = select;
-    this.rows = html("div");
-    const attributes = { class: "list", role: "listbox", "aria-label": "Calls", tabindex: 0 };
-    this.node = html("div", { ...attributes, onscroll: () => this.draw(), onkeydown: (e) => this.key(e) }, this.rows);
-    this.node.style.setProperty("--row", `${ROW_HEIGHT}px`);
-    this.node.style.setProperty("--rows", ROWS_IN_VIEW);
-  }
-
-  filter(text) {
-    const words = text.toLowerCase().split(/\s+/);
-    this.matching = this.calls.filter((call) => {
-      call.words ??=
-        `#${call.id} ${call.caller} ${call.name} ${call.ending} ${call.kind} ${call.arguments}`.toLowerCase();
-      return words.every((word) => call.words.includes(word));
-    });
-    this.node.scrollTop = 0;
-    this.draw();
-  }
-
-  key(event) {
-    const move = MOVES[event.key];
-    if (!move || !this.matching.length) return;
-    event.preventDefault();
-    this.select(this.matching[clamp(this.matching.indexOf(this.selected) + move, 0, this.matching.length - 1)]);
-  }
-
-  show(call) {
-    this.selected = call;
-    const top = this.matching.indexOf(call) * ROW_HEIGHT;
-    // The rows have no height to scroll through until they have been drawn once.
-    this.draw();
-    const nearest = clamp(this.node.scrollTop, top - (ROWS_IN_VIEW - 1) * ROW_HEIGHT, top);
-    const far = Math.abs(nearest - this.node.scrollTop) > ROW_HEIGHT;
-    if (top >= 0) this.node.scrollTop = far ? top - (ROWS_IN_VIEW / 3) * ROW_HEIGHT : nearest;
-    this.node.setAttribute("aria-activedescendant", `call/${call.id}`);
-    this.draw();
-  }
-
-  draw() {
-    const first = Math.floor(this.node.scrollTop / ROW_HEIGHT);
-    this.rows.style.height = `${this.matching.length * ROW_HEIGHT}px`;
-    this.rows.style.paddingTop = `${first * ROW_HEIGHT}px`;
-    this.rows.replaceChildren(...this.matching.slice(first, first + ROWS_IN_VIEW + 1).map((call) => this.row(call)));
-  }
-
-  row(call) {
-    const attributes = { id: `call/${call.id}`, role: "option", "aria-selected": call === this.selected };
-    const ending = span(`ending ${call.kind}`, call.refusal_code ?? call.fault ?? call.outcome);
-    const cells = [icon(call.kind), muted(seconds(call.time)), span("", call.caller), code(call.name), ending];
-    return html("div", { ...attributes, onclick: () => this.select(call) }, cells);
-  }
+/** The lines of the agent and its workers that have a time. A server's own log would only repeat the calls. */
+function describeLines(trial) {
+  const own = Object.entries(trial.processes).filter(([caller]) => trial.callers.includes(caller));
+  const lines = own.flatMap(([caller, { stderr, times }]) => {
+    const texts = stderr.replace(/\n$/, "").split("\n");
+    return times.map((at, index) => ({ caller, time: at - trial.origin, name: texts.at(index - times.length) ?? "" }));
+  });
+  return lines.map((line, n) => ({ ...line, kind: "stderr", id: `line${n}`, address: address(trial.name, `line${n}`) }));
 }
 
-function callDetails(call, select) {
-  const link = (other) => jump(`#${other.id} ${other.name} by ${other.caller}`, () => select(other));
-  const status = [
-    call.status && `the caller got ${call.status}`,
-    call.world_status && `the ${call.served_by ?? "world"} said ${call.world_status}`,
-    call.duration_ms !== undefined && duration(call.duration_ms),
-  ];
-  const facts = {
-    Request: code(`${call.method} ${call.target}`),
-    Outcome: call.ending,
-    Refusal: call.refusal,
-    Status: status.filter(Boolean).join(" · "),
-    "Set off by": call.cause && link(call.cause),
-    "Set off": call.steps.length && call.steps.map(link),
-    Flags: call.flags.join(", "),
-    Conflicts: call.conflicts,
-  };
-  const present = (entries) => Object.entries(entries).filter(([, value]) => value);
-  const bodies = present({ Arguments: call.arguments, Answer: call.answer, "Request body": call.request });
-  return [
-    html("h3", {}, icon(call.kind), code(call.name), muted(`#${call.id} by ${call.caller} at ${seconds(call.time)}`)),
-    html("dl", {}, ...present(facts).flatMap(([name, value]) => [html("dt", {}, name), html("dd", {}, value)])),
-    div("bodies", ...bodies.map(([name, text]) => div("", html("h4", {}, name), html("pre", {}, text)))),
-  ];
+/** Lines of one process with nothing between them share a `run`, so that a traceback can be read whole. */
+function inTimeOrder(calls, lines) {
+  const entries = [...calls, ...lines].sort((a, b) => a.time - b.time);
+  entries.forEach((entry, index) => {
+    const last = entries[index - 1];
+    if (entry.kind === "stderr") (entry.run = (last?.caller === entry.caller && last.run) || []).push(entry);
+  });
+  return entries;
 }
 
 class Calls {
   constructor(trial) {
-    this.calls = describeCalls(trial);
-    this.select = (call) => {
-      this.show(call);
+    this.trial = trial;
+    this.byId = describeCalls(trial);
+    this.calls = [...this.byId.values()];
+    const lines = describeLines(trial);
+    this.entries = this.matching = inTimeOrder(this.calls, lines);
+
+    const pick = (entry) => {
+      if (entry.address !== location.hash) history.pushState(null, "", entry.address);
+      this.show(entry);
       this.list.node.focus({ preventScroll: true });
     };
-    this.timeline = new Timeline(trial, this.calls, this.select);
-    this.list = new CallList(this.calls, this.select);
-    this.details = html("div", { class: "details", role: "region", "aria-label": "The selected call", tabindex: 0 });
+    this.timeline = new Timeline(trial, this.calls, pick);
+    // Browsers limit how often the address may change, so it waits for a held key to be let go.
+    this.list = new EntryList({ pick, move: (entry) => this.show(entry), rest: () => this.keepAddress() });
+    this.details = html("div", { class: "details", role: "region", "aria-label": "The selected call" });
 
+    this.query = searchBox("Filter calls", () => this.filter());
+    this.query.placeholder = 'Filter, as in: refused  403  /orders  #12  "any text"';
+    this.withLines = html("input", { type: "checkbox", checked: "", onchange: () => this.filter() });
+    this.count = html("output");
+    const toggle = lines.length && html("label", {}, this.withLines, "standard error");
     const legend = Object.entries(KINDS).map(([kind, { label }]) => html("span", {}, icon(kind), label));
     const zoom = (text, label, factor) =>
       html("button", { "aria-label": label, title: label, onclick: () => this.timeline.zoom(factor) }, text);
     const zooms = [zoom("+", "Zoom in on the selected call", 3), zoom("−", "Zoom out", 1 / 3)];
-    const filter = searchBox(`Filter ${counted(this.calls.length, "call")}`, (text) => this.list.filter(text));
-    const title = ["Timeline", span("legend", legend), span("zoom", zooms, zoom("Fit", "Fit all calls", 0))];
-    this.node = card(title, this.timeline.node, div("calls", div("", filter, this.list.node), this.details));
+    this.panes = div("calls", this.list.node, this.details);
+    this.node = card(
+      ["Calls", span("legend", legend), span("zoom", zooms, zoom("Fit", "Fit all calls", 0))],
+      this.timeline.node,
+      div("filter", this.query, this.count, toggle),
+      this.panes,
+    );
   }
 
-  /** Starts at the call most likely to explain the verdict. The node must be in the document by now. */
-  start() {
-    this.show(this.calls.find(({ kind }) => kind !== "read" && kind !== "write") ?? this.calls[0]);
+  /** The call most likely to explain the verdict. Of the calls that a check counted, the last is the one too many. */
+  likeliest() {
+    const { checks, rules } = this.trial;
+    const blamed = (result) =>
+      this.byId.get(checks.find((check) => check.result === result && check.rows.length)?.rows.at(-1)) ??
+      this.calls.find((call) => rules.some((r) => r.result === result && (call.rules?.[r.id] ?? "kept") !== "kept"));
+    const tested = this.calls.filter(({ caller }) => caller !== "harness");
+    const odd = tested.find(({ kind }) => kind !== "read" && kind !== "write");
+    return blamed("failed") ?? blamed("inconclusive") ?? odd ?? tested[0] ?? this.calls[0];
   }
 
-  reveal(id) {
-    const call = this.calls.find((call) => call.id === id);
-    if (call) this.select(call);
-    this.node.scrollIntoView({ block: "nearest" });
+  /** Selects what an address names, or else the likeliest call. */
+  open(id) {
+    const entry = id ? this.entries.find((each) => String(each.id) === id) : this.likeliest();
+    if (entry && !this.matching.includes(entry)) {
+      this.query.value = "";
+      this.withLines.checked = true;
+      this.matching = this.entries;
+    }
+    this.show(entry, `This trial has no call #${id}.`);
   }
 
-  show(call) {
-    this.timeline.show(call);
-    this.list.show(call);
-    this.details.replaceChildren(...callDetails(call, this.select));
+  focus() {
+    this.list.node.focus({ preventScroll: true });
+    const fits = this.node.offsetHeight <= innerHeight;
+    (fits ? this.node : this.query.parentNode).scrollIntoView({ block: fits ? "nearest" : "start" });
+  }
+
+  search(query) {
+    this.query.value = query;
+    this.filter();
+    this.focus();
+  }
+
+  filter() {
+    this.matching = matching(this.withLines.checked ? this.entries : this.calls, this.query.value);
+    const stays = this.matching.includes(this.selected);
+    this.show(stays ? this.selected : this.matching[0]);
+    if (!stays) this.keepAddress();
+  }
+
+  keepAddress() {
+    const wanted = this.selected?.address ?? address(this.trial.name);
+    if (wanted !== location.hash) history.replaceState(null, "", wanted);
+  }
+
+  show(entry, absence = "Nothing matches the filter.") {
+    this.selected = entry;
+    const calls = this.matching.filter(({ kind }) => kind !== "stderr");
+    const some = this.query.value.trim() ? `${count(calls.length)} of ` : "";
+    const lines = this.matching.length - calls.length;
+    this.count.value = `${some}${counted(this.calls.length, "call")}${lines ? `, ${counted(lines, "line")}` : ""}`;
+    this.timeline.show(calls, entry);
+    this.list.show(this.matching, entry);
+    this.details.replaceChildren(...(entry ? detailsOf(entry).filter(Boolean) : [note(absence)]));
+    const mark = this.details.querySelector("mark");
+    mark?.parentNode.scrollTo(0, mark.offsetTop - mark.parentNode.clientHeight / 2);
+    setTitle(this.trial, entry);
   }
 }

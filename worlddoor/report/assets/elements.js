@@ -17,25 +17,36 @@ const code = (text) => html("code", {}, text);
 const div = (name, ...children) => html("div", { class: name }, children);
 const span = (name, ...children) => html("span", { class: name }, children);
 const muted = (...children) => span("muted", children);
+const link = (href, ...children) => html("a", { href }, children);
 const jump = (text, onclick) => html("button", { class: "jump", onclick }, text);
 const card = (title, ...children) => html("section", { class: "card" }, html("h2", {}, title), children);
 const wrapEach = (tag, values) => values.map((value) => html(tag, {}, value));
-const tableRow = (values) => html("tr", {}, wrapEach("td", values));
-const table = (rows) => html("table", {}, rows.map(tableRow));
+const tableRow = (values) => html("tr", {}, wrapEach("td", wrapEach("div", values)));
+const table = (rows) => html("table", { class: "rows" }, rows.map(tableRow));
 const note = (text) => html("p", { class: "muted" }, text);
 const notice = (...children) => html("p", { class: "notice" }, children);
+const prose = (text) => html("p", { class: "prose", dir: "auto" }, text);
+
+/** Each quoted string gets its own direction, so that Hebrew inside JSON or a sentence reads in the right order. */
+const quoting = (text) =>
+  text.split(/"((?:[^"\\\n]|\\.)*)"/).map((part, index) => (index % 2 ? ['"', html("bdi", {}, part), '"'] : part));
+const pre = (text) => html("pre", {}, quoting(text));
+
+/** A trial's address, or that of a call in it. No folder has a slash in its name, so other views begin with one. */
+const address = (bundle, id) => `#${encodeURIComponent(bundle)}${id === undefined ? "" : `/${id}`}`;
 
 // Each tone (good, bad and so on) has a symbol too, so that nothing is shown by colour alone.
 const SIGNS = { good: "✓", bad: "✕", doubt: "!", write: "●", none: "–" };
 const TONES = {
-  good: ["passed", "completed", "enforced"],
-  bad: ["failed", "refused", "crashed"],
+  good: ["passed", "completed", "enforced", "kept"],
+  bad: ["failed", "refused", "crashed", "broken"],
   write: ["committed"],
   none: ["no change", "no_calls", "not enforced"],
 };
 const tone = (word) => Object.keys(TONES).find((name) => TONES[name].includes(word)) ?? "doubt";
 const spaced = (word) => word.replaceAll("_", " ");
 const badge = (word, text = spaced(word)) => span(`badge ${tone(word)}`, `${SIGNS[tone(word)]} ${text}`);
+const sign = (word) => html("span", { class: `sign ${tone(word)}`, role: "img", "aria-label": spaced(word) }, SIGNS[tone(word)]);
 
 const count = (number) => number.toLocaleString("en");
 const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;

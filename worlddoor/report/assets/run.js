@@ -1,86 +1,140 @@
-// The run: its totals, the list of trials and the table by scenario. The URL's fragment names the open trial.
+// The frame: the run's verdict, the list of trials, and the view that the address names.
 
-// No folder has a slash in its name, so no trial can take this address.
-const OVERVIEW = "/summary";
+const OVERVIEW = "#/summary";
+const EXPLORATION = "#/explore";
 
-const lines = (id) => document.getElementById(id).textContent.trimEnd().split("\n");
-const block = (id) => lines(id).map((line) => JSON.parse(line));
-const address = (name) => `#${name === OVERVIEW ? name : encodeURIComponent(name)}`;
+const block = (id) => document.getElementById(id)?.textContent.trimEnd().split("\n").map((line) => JSON.parse(line));
 const [run] = block("run");
+const [exploration] = block("explore") ?? [];
 const trials = run.scenarios.flatMap((scenario) => scenario.trials);
-const verdicts = Object.keys(run.counts).filter((verdict) => run.counts[verdict]);
+let shown = {};
 
-function percent(share) {
-  if (share === null || share === undefined) return muted("–");
-  // One failure in a thousand trials must not round to 100%.
-  return share > 0.99 && share < 1 ? ">99%" : `${Math.round(share * 100)}%`;
+function banner() {
+  const { exit_status, headline } = exploration ?? run;
+  const verdict = html("p", { class: `headline ${tone(STATUS_WORDS[exit_status])}` }, sign(STATUS_WORDS[exit_status]), headline);
+  return html("header", { class: "top" }, html("strong", {}, "worlddoor"), muted(run.version), verdict);
 }
 
-function showOverview(main) {
-  const headings = ["Scenario", ...verdicts.map(spaced), "pass rate", ...run.ks.map((k) => `pass^${k}`)];
-  const tally = (verdict, number) => (number ? badge(verdict, count(number)) : muted("0"));
-  const rows = run.scenarios.map((scenario) => [
-    html("a", { href: address(firstProblemTrial(scenario.trials)) }, scenario.scenario),
-    ...verdicts.map((verdict) => tally(verdict, scenario.counts[verdict])),
-    ...[1, ...run.ks].map((k) => percent(scenario.pass_hat_k?.[k])),
-  ]);
-  const size = `${counted(trials.length, "trial")} of ${counted(run.scenarios.length, "scenario")}`;
-  const rates = html("table", { class: "rates" }, html("tr", {}, wrapEach("th", headings)), rows.map(tableRow));
-  const footer = "Rates count only trials that passed or failed. pass^k estimates the chance that k trials all pass.";
-  main.append(html("header", {}, html("h1", {}, "Summary"), note(size)));
-  main.append(card("By scenario", rates), html("footer", {}, footer));
+function trialLink({ bundle, verdict, reason, status, worker_failed, earlier_attempts }) {
+  const word = status === 1 ? "failed" : verdict;
+  const remark = worker_failed ? "worker failed" : earlier_attempts.length && "retried";
+  const words = folded(`${bundle} ${spaced(word)} ${remark || ""}`);
+  const attributes = { href: address(bundle), title: `${bundle}\n${reason}`, "data-words": words, tabindex: -1 };
+  return html("a", attributes, sign(word), span("bundle", bundle), remark && html("small", { class: "doubt" }, remark));
 }
 
-function firstProblemTrial(trials) {
-  return (trials.find(({ verdict }) => verdict !== "passed") ?? trials[0])?.bundle ?? OVERVIEW;
-}
+/** The trials are one stop for the Tab key, however many they are, and the arrow keys move among them. */
+class TrialList {
+  constructor() {
+    this.links = trials.map(trialLink);
+    this.count = html("output");
+    const views = exploration ? [EXPLORATION, "Findings"] : [OVERVIEW, "Summary by scenario"];
+    const overview = html("a", { href: views[0], class: "overview" }, views[1]);
+    const onkeydown = (event) => movedTo(event, this.visible(), event.target)?.focus();
+    this.list = html("div", { class: "trials", onkeydown }, this.links);
+    const filter = searchBox("Filter by name or verdict", (text) => this.filter(text));
+    this.node = html("nav", { "aria-label": "Trials" }, div("views", overview, this.count), filter, this.list);
+    this.filter("");
+  }
 
-function trialLink({ bundle, verdict, reason, worker_failed }) {
-  const words = `${bundle} ${spaced(verdict)}`.toLowerCase();
-  const sign = { class: `sign ${tone(verdict)}`, role: "img", "aria-label": spaced(verdict) };
-  const warning = worker_failed && html("small", { class: "doubt" }, "worker failed");
-  const attributes = { href: address(bundle), title: `${bundle}\n${reason}`, "data-words": words };
-  return html("a", attributes, html("span", sign, SIGNS[tone(verdict)]), span("bundle", bundle), warning);
-}
+  visible() {
+    return this.links.filter((link) => !link.hidden);
+  }
 
-function navigation() {
-  const links = trials.map(trialLink);
-  const search = (text) => links.forEach((link) => (link.hidden = !link.dataset.words.includes(text.toLowerCase())));
-  const overview = html("a", { href: address(OVERVIEW), class: "overview" }, "Summary by scenario");
-  const filter = searchBox("Filter by name or verdict", search);
-  return html("nav", { "aria-label": "Trials" }, overview, filter, div("trials", links));
-}
+  filter(text) {
+    const words = folded(text).split(/\s+/);
+    for (const link of this.links) link.hidden = !words.every((word) => link.dataset.words.includes(word));
+    this.count.value = `${text ? `${count(this.visible().length)} of ` : ""}${counted(trials.length, "trial")}`;
+    this.placeStop();
+  }
 
-function nameInUrl() {
-  try {
-    return decodeURIComponent(location.hash.slice(1));
-  } catch {
-    return location.hash.slice(1); // A percent sign that begins no escape is part of the name.
+  mark(href) {
+    this.node.querySelector("[aria-current]")?.removeAttribute("aria-current");
+    const link = this.node.querySelector(`a[href="${href}"]`);
+    link?.setAttribute("aria-current", "page");
+    link?.scrollIntoView({ block: "nearest" });
+    this.placeStop();
+  }
+
+  placeStop() {
+    const stop = this.visible().find((link) => link.ariaCurrent) ?? this.visible()[0];
+    for (const link of this.links) link.tabIndex = link === stop ? 0 : -1;
   }
 }
 
-function route() {
-  const name = nameInUrl() || firstProblemTrial(trials);
-  const main = html("main");
-  document.querySelector("main").replaceWith(main);
-  if (trials.some(({ bundle }) => bundle === name)) {
-    const values = block(`trial/${name}`);
-    showTrial(main, name, { ...values.pop(), calls: values });
-  } else if (name === OVERVIEW) showOverview(main);
-  else main.append(notice(`This report has no trial named ${name}.`));
-
-  if (run.problem) main.prepend(notice(run.problem));
-
-  document.querySelector("[aria-current]")?.removeAttribute("aria-current");
-  const link = document.querySelector(`nav a[href="${address(name)}"]`);
-  link?.setAttribute("aria-current", "page");
-  link?.scrollIntoView({ block: "nearest" });
+/** How the run counted a trial, where its verdict alone does not say. */
+function standing(name) {
+  const attempt = ({ bundle, reason }) => [link(address(bundle), bundle), `: ${reason}`];
+  const retry = trials.find((trial) => trial.earlier_attempts.some(({ bundle }) => bundle === name));
+  if (retry) return notice("This attempt does not count. It was retried as ", link(address(retry.bundle), retry.bundle), ".");
+  const trial = trials.find(({ bundle }) => bundle === name);
+  return [
+    trial.status === 1 && trial.verdict === "passed" && notice(`${causeOf(trial)} Under --strict-workers, that fails the trial.`),
+    trial.earlier_attempts.map((each) => notice("An earlier attempt does not count. ", attempt(each))),
+  ];
 }
 
-const totals = verdicts.map((verdict) => badge(verdict, `${count(run.counts[verdict])} ${spaced(verdict)}`));
-if (run.problem) totals.push(badge("inconclusive", "no verdict"));
-const brand = [html("strong", {}, "worlddoor"), muted(run.version)];
-const header = html("header", { class: "top" }, brand, span("totals", muted(counted(trials.length, "trial")), totals));
-document.body.append(header, navigation(), html("main"));
+function decoded(text) {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return text; // A percent sign that begins no escape is part of the name.
+  }
+}
+
+function firstView() {
+  if (exploration) return EXPLORATION;
+  const failing = run.scenarios.filter(({ status }) => status).flatMap((scenario) => scenario.trials);
+  const worst = worstTrial(failing.length ? failing : trials);
+  // A run that has no verdict must not open on a trial that passed.
+  return worst && (worst.status || !run.exit_status) ? address(worst.bundle) : OVERVIEW;
+}
+
+/** Returns the view's calls, if it has any. */
+function showView(view, name) {
+  const main = html("main", { tabindex: -1 });
+  document.querySelector("main").replaceWith(main);
+  document.title = `${(exploration ?? run).headline} · worlddoor`;
+  if (run.problem && !exploration) main.append(notice(run.problem));
+  const values = block(`trial/${name}`);
+  if (values) return showTrial(main, { ...values.pop(), name, calls: values }, standing(name));
+  if (view === OVERVIEW) showOverview(main, run);
+  else if (view === EXPLORATION && exploration) showExplore(main, exploration);
+  else main.append(notice(`This report has no trial named ${name || view.slice(1)}.`));
+  return null;
+}
+
+function route(event) {
+  const hash = location.hash || firstView();
+  const [name, id] = hash.slice(1).split("/").map(decoded);
+  const view = name ? address(name) : hash;
+  if (view !== shown.view) {
+    shown = { view, calls: showView(view, name) };
+    trialList.mark(view);
+    skip.textContent = shown.calls ? "Skip to the calls" : "Skip the list of trials";
+    // The link that led here may be gone, or far above.
+    if (event) document.querySelector("main").scrollIntoView();
+    if (event && !trialList.node.contains(document.activeElement)) document.querySelector("main").focus({ preventScroll: true });
+  }
+  shown.calls?.open(id);
+  if (id) shown.calls?.focus();
+}
+
+/** A browser tells of no change when a link's address is the current one. */
+function followAgain(event) {
+  if (event.target.closest("a")?.href === location.href) route(event);
+}
+
+function shortcut(event) {
+  if (event.key !== "/" || event.ctrlKey || event.metaKey || event.target.type === "search") return;
+  event.preventDefault();
+  (shown.calls?.query ?? trialList.node.querySelector("input")).focus();
+}
+
+const trialList = new TrialList();
+const skip = html("button", { class: "skip", onclick: () => (shown.calls ?? document.querySelector("main")).focus() });
+document.body.append(skip, banner(), trialList.node, html("main"));
 addEventListener("hashchange", route);
+addEventListener("click", followAgain);
+addEventListener("keydown", shortcut);
 route();

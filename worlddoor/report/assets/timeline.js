@@ -17,6 +17,7 @@ const MARGIN = 28;
 const LETTER_WIDTH = 6.7;
 const MARK_SPACING = 5;
 const SHORTEST_SPAN_MS = 1;
+const DRAG_PIXELS = 4;
 
 function kindOf(call) {
   if (call.outcome === "refused") return "refused";
@@ -47,23 +48,58 @@ class Timeline {
     const label = "Calls by caller and time";
     this.plot = svg("svg", { class: "plot", height: this.height, role: "img", "aria-label": label });
     const names = this.lanes.map((caller) => html("div", { class: "lane", title: caller }, caller));
-    this.node = div("timeline", div("lanes", names), div("", this.plot));
+    const oninput = () => this.pan(this.first + this.slider.value * (this.whole - this.span));
+    this.slider = html("input", { type: "range", max: 1, step: "any", "aria-label": "Move the timeline", oninput });
+    const gestures = { onwheel: (event) => this.wheel(event), onpointermove: (event) => this.drag(event) };
+    const frame = html("div", { ...gestures, onpointerdown: (event) => this.grab(event) }, this.plot);
+    this.node = div("timeline", div("lanes", names), frame, this.slider);
     this.node.style.setProperty("--lane", `${LANE_HEIGHT}px`);
     this.node.style.setProperty("--axis", `${AXIS_HEIGHT}px`);
     new ResizeObserver(() => this.draw()).observe(this.plot.parentNode);
   }
 
-  show(call) {
-    this.selected = call;
-    if (call.time < this.from || call.time > this.from + this.span) this.zoom(1);
+  show(calls, selected) {
+    this.calls = calls;
+    this.selected = selected;
+    if (selected?.time < this.from || selected?.time > this.from + this.span) this.zoom(1);
     else this.draw();
   }
 
   /** Magnifies around the selected call. */
   zoom(factor) {
+    const middle = this.selected?.time ?? this.from + this.span / 2;
     this.span = clamp(this.span / factor, SHORTEST_SPAN_MS, this.whole);
-    this.from = clamp(this.selected.time - this.span / 2, this.first, this.first + this.whole - this.span);
+    this.pan(middle - this.span / 2);
+  }
+
+  pan(from) {
+    this.from = clamp(from, this.first, this.first + this.whole - this.span);
     this.draw();
+  }
+
+  wheel(event) {
+    const pixels = event.deltaX || (event.shiftKey ? event.deltaY : 0);
+    if (!pixels || this.span === this.whole) return;
+    event.preventDefault();
+    this.pan(this.from + this.duration(pixels));
+  }
+
+  grab(event) {
+    this.grip = { x: event.clientX, from: this.from };
+  }
+
+  drag(event) {
+    if (!event.buttons) this.grip = null;
+    const frame = event.currentTarget;
+    const pixels = this.grip ? this.grip.x - event.clientX : 0;
+    // A hand that shakes a little still clicks.
+    if (Math.abs(pixels) < DRAG_PIXELS && !frame.hasPointerCapture(event.pointerId)) return;
+    frame.setPointerCapture(event.pointerId);
+    this.pan(this.grip.from + this.duration(pixels));
+  }
+
+  duration(pixels) {
+    return (pixels / (this.width - 2 * MARGIN)) * this.span;
   }
 
   x(time) {
@@ -79,6 +115,8 @@ class Timeline {
   }
 
   draw() {
+    this.slider.hidden = this.span === this.whole;
+    this.slider.value = (this.from - this.first) / (this.whole - this.span) || 0;
     this.width = this.plot.clientWidth;
     if (this.width <= 2 * MARGIN) return;
     const visible = this.visible();
@@ -90,7 +128,7 @@ class Timeline {
       this.deadlines.map((deadline) => this.deadline(deadline)),
       visible.filter((call) => call.cause).map((call) => this.link(call)),
       this.labels(visible),
-      svg("circle", { class: "cursor", cx: this.x(this.selected.time), cy: this.y(this.selected.caller), r: 10 }),
+      this.selected && this.cursor(this.selected),
       visible.toSorted((a, b) => order.indexOf(a.kind) - order.indexOf(b.kind)).map((call) => this.mark(call)),
     ]);
   }
@@ -133,6 +171,10 @@ class Timeline {
       x === exact && svg("line", { x1: x, x2: x, y1: top, y2: top + LANE_HEIGHT }),
       svg("text", { x: x + (left ? -6 : 6), y: top + LANE_HEIGHT - 3, "text-anchor": left ? "end" : "start" }, label),
     );
+  }
+
+  cursor({ time, caller }) {
+    return svg("circle", { class: "cursor", cx: this.x(time), cy: this.y(caller), r: 10 });
   }
 
   link({ cause, time, caller }) {

@@ -7,68 +7,129 @@ const BOUNDARIES = {
   world_unreachable: "The world had a hidden socket, or demanded the door's credential",
 };
 
-function showTrial(main, name, trial) {
-  const notices = trial.notices.map((each) => notice(code(each.code), " ", each.detail));
-  fill(main, {}, [heading(name, trial), notices]);
-  if (trial.unreadable) return;
+const MOST_LINKS = 12;
+
+/** Returns the trial's calls, if it has any to show. */
+function showTrial(main, trial, standing) {
+  const notices = trial.notices.map((each) => notice(code(each.code), " ", quoting(each.detail)));
+  fill(main, {}, [heading(trial), standing, notices]);
+  setTitle(trial);
+  if (trial.unreadable) return null;
 
   trial.origin = trial.start ?? trial.calls[0]?.at;
   const calls = trial.calls.length ? new Calls(trial) : null;
   const seal = trial.seal_digest && ["Seal ", code(trial.seal_digest.slice(0, 12)), ". "];
   fill(main, {}, [
     checksCard(trial),
-    calls?.node ?? card("Timeline", note("No call was logged.")),
-    div("columns", changesCard(trial, calls), replyCard(trial), workersCard(trial), enforcementCard(trial)),
+    trial.rules.length && rulesCard(trial, calls),
+    trial.transcript.length ? conversationCard(trial, calls) : div("columns", inputCard(trial), replyCard(trial)),
+    calls?.node ?? card("Calls", note("No call was logged.")),
+    outputCard(trial),
+    div("columns", changesCard(trial), div("stack", workersCard(trial), enforcementCard(trial))),
     html("footer", {}, seal, "This page checks no signature: ", code("worlddoor verify"), " does."),
   ]);
-  calls?.start();
+  return calls;
+}
+
+function setTitle({ name, verdict }, entry) {
+  const call = entry && entry.kind !== "stderr" ? ` · #${entry.id} ${entry.name}` : "";
+  document.title = `${name}: ${spaced(verdict)}${call} · worlddoor`;
 }
 
 const attribution = (trial) => (trial.enforcement === "isolated" ? "isolated" : "cooperative attribution");
 
-function heading(name, trial) {
+function heading(trial) {
   const facts = [
-    name,
+    trial.name,
     trial.started_at && `${trial.started_at.slice(0, 19).replace("T", " ")} UTC`,
     trial.start && trial.end && duration(trial.end - trial.start),
     !trial.unreadable && attribution(trial),
     trial.trial_id && `trial ${trial.trial_id}`,
   ];
-  const title = html("h1", {}, trial.scenario, badge(trial.verdict));
-  const reason = html("p", { class: "reason" }, trial.reason);
+  const title = html("h1", {}, html("bdi", {}, trial.scenario), badge(trial.verdict));
+  const reason = html("p", { class: "reason" }, quoting(trial.reason));
   return html("header", {}, title, reason, note(facts.filter(Boolean).join("  ·  ")));
 }
 
-function checksCard({ checks }) {
-  const passed = (check) => check.result === "passed";
-  const rows = checks
-    .toSorted((a, b) => passed(a) - passed(b))
-    .map((check) => [badge(check.result), code(check.id), muted(check.subject), check.reason]);
+function checksCard({ name, checks }) {
+  const links = (ids) => ids.length && span("links", ...ids.map((id) => link(address(name, id), `#${id}`)));
+  const rows = worstFirst(checks).map(({ result, id, subject, reason, rows }) => [
+    badge(result),
+    [code(id), subject !== "task" && div("muted", subject)],
+    [quoting(reason), " ", links(rows)],
+  ]);
   return card("Checks", rows.length ? table(rows) : note("No check was graded."));
 }
 
-function changesCard(trial, calls) {
-  const text = (line) => (line.call === null ? line.text : jump(line.text, () => calls?.reveal(line.call)));
-  const rows = Object.entries(trial.changes).flatMap(([caller, lines]) =>
-    lines.map((line, index) => [index === 0 && caller, badge(line.kind), text(line)]),
-  );
-  const diff = trial.state_changes.length && [html("h4", {}, "State"), html("pre", {}, trial.state_changes.join("\n"))];
-  return card("World changes", rows.length ? table(rows) : note("None was recorded."), diff);
+function worstFirst(graded) {
+  const rank = ({ result }) => ({ failed: 0, passed: 2 })[result] ?? 1;
+  return graded.toSorted((a, b) => rank(a) - rank(b));
 }
 
-function replyCard({ reply, processes }) {
-  const errors = Object.entries(processes).map(([name, { exit_code, stderr }]) => {
-    const title = `Standard error of ${name}${exit_code ? `, which ended with status ${exit_code}` : ""}`;
-    const open = name === "agent" && exit_code ? { open: "" } : {};
-    return html("details", open, html("summary", {}, title), html("pre", {}, stderr));
+/** Links to the first of some calls, and a button that lists them all by `query`. */
+function firstLinks(calls, some, query, linkTo) {
+  const all = some.length > MOST_LINKS && jump(`List all ${count(some.length)}`, () => calls.search(query));
+  return [some.slice(0, MOST_LINKS).map(linkTo), all];
+}
+
+function rulesCard({ rules }, calls) {
+  const rows = worstFirst(rules).map(({ result, id, mode, summary, reason }) => {
+    const judged = calls?.calls.filter((call) => Object.hasOwn(call.rules ?? {}, id)) ?? [];
+    const findings = ["broken", "in_doubt", "refused", "kept"].map((finding) => {
+      const some = judged.filter((call) => call.rules[id] === finding);
+      const links = firstLinks(calls, some, `rule:${id}`, (call) => callLink(call));
+      return some.length && div("links", badge(finding, `${count(some.length)} ${spaced(finding)}`), links);
+    });
+    return [badge(result), [code(id), div("muted", mode)], [div("muted", quoting(summary)), quoting(reason), findings]];
   });
-  return card("Reply", reply ? html("pre", { class: "reply" }, reply) : note("The agent gave no reply."), errors);
+  return card("Rules", table(rows));
+}
+
+function inputCard({ input }) {
+  return card("Input", input ? prose(input) : note(input === "" ? "The scenario has none." : "The bundle has no scenario that can be read."));
+}
+
+function replyCard({ reply }) {
+  return card("Reply", reply ? div("reply", prose(reply)) : note("The agent gave no reply."));
+}
+
+/** A turn begins with the user's message, and its calls stand between that and the answer. */
+function conversationCard({ transcript }, calls) {
+  const step = (call) => html("a", { href: call.address }, icon(call.kind), `#${call.id}`, code(call.name), ending(call));
+  const steps = (turn) => {
+    const some = calls?.calls.filter((call) => (call.turn ?? 0) === turn && call.caller !== "harness") ?? [];
+    return some.length && html("li", { class: "steps" }, firstLinks(calls, some, `turn:${turn}`, step));
+  };
+  let turn = 0;
+  const items = transcript.map(({ role, content }) => {
+    const who = role === "user" ? `User · turn ${++turn}` : "Agent";
+    return [html("li", { class: role }, html("h4", {}, who), prose(content)), role === "user" && steps(turn)];
+  });
+  return card("Conversation", html("ol", { class: "talk" }, steps(0), items));
+}
+
+function outputCard({ processes, calls }) {
+  const outputs = Object.entries(processes).map(([name, { exit_code, stderr }]) => {
+    const title = `${name}${exit_code ? `, which ended with status ${exit_code}` : ""}`;
+    const open = name === "agent" && (exit_code || !calls.length) ? { open: "" } : {};
+    return html("details", open, html("summary", {}, title), html("pre", { class: "output" }, stderr));
+  });
+  return outputs.length && card("Standard error", outputs);
+}
+
+function changesCard({ name, changes, state_changes }) {
+  const text = (line) => (line.call === null ? line.text : link(address(name, line.call), quoting(line.text)));
+  const rows = Object.entries(changes).flatMap(([caller, lines]) =>
+    lines.map((line, index) => [index === 0 && caller, badge(line.kind), text(line)]),
+  );
+  const diff = state_changes.length && [html("h4", {}, "State"), pre(state_changes.join("\n"))];
+  return card("World changes", rows.length ? table(rows) : note("None was recorded."), diff);
 }
 
 function workersCard({ workers }) {
   const row = ([id, { status, cleanup }]) => [id, badge(status), muted(`cleanup: ${cleanup}`)];
   const rows = Object.entries(workers).map(row);
-  return card("Workers", rows.length ? table(rows) : note("The trial has no separate worker."));
+  return rows.length && card("Workers", table(rows));
 }
 
 function enforcementCard(trial) {
