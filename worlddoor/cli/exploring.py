@@ -66,7 +66,7 @@ class Exploration:
         document: dict[str, Any] = session.redactor.value(values.clean(account.document(search, self._files, stops)))
         saving.save_account(document, out)
         with replacing(out / PAGE) as draft:
-            page.write(self._trials, draft)
+            page.write(self._trials, draft, document)
         _print_ending(document)
         say(f"Report: {out / PAGE}")
         return document

@@ -20,7 +20,7 @@ from worlddoor.report import excerpt
 from worlddoor.report.summary import Summary
 from worlddoor.report.text import printable
 
-_STYLES = ("page.css", "run.css", "calls.css")
+_STYLES = ("page.css", "run.css", "calls.css", "explore.css")
 _SCRIPTS = (
     "elements.js",
     "timeline.js",
@@ -30,6 +30,7 @@ _SCRIPTS = (
     "calls.js",
     "trial.js",
     "overview.js",
+    "explore.js",
     "run.js",
 )
 

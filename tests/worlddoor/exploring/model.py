@@ -118,11 +118,12 @@ class Explored:
 
     def __init__(self, agent, *given, stop_after=None, **limits):
         self.search = search = Search(given or [scenario(REFUNDS, SAYS_SO)], CONTRACT, Limits(**limits))
-        self.played = []
+        self.played, self.runs = [], []
         while len(self.played) != stop_after and (begun := search.schedule.next()):
             number, trial = begun
             self.played.append(scenarios.validate(trial.scenario.document(), CONTRACT))
-            search.schedule.record(number, Shop(trial.scenario).play(agent, number))
+            self.runs.append(Shop(trial.scenario).play(agent, number))
+            search.schedule.record(number, self.runs[-1])
         search.schedule.close()
         self.account = account.document(search, {}, ["interrupted"] if stop_after else [])
         self.status, self.coverage = self.account["exit_status"], self.account["coverage"]

@@ -12,6 +12,8 @@ from selenium.webdriver.common.by import By
 from selenium.webdriver.support.wait import WebDriverWait
 
 from sealing.formats.records import row_keys, timestamp
+from tests.worlddoor.exploring.agents import retries_blindly
+from tests.worlddoor.exploring.model import REFUNDS, Explored, scenario
 from worlddoor.bundle import ACTIONS, RESULT, Bundle
 from worlddoor.report import page, saved_runs
 
@@ -98,8 +100,8 @@ def bundle(tmp_path):
 def show(browser, tmp_path):
     """Opens the page of some bundles. Any error in the browser's console fails the test."""
 
-    def open(*bundles, fragment=""):
-        page.write(saved_runs.read([bundle.folder for bundle in bundles]), tmp_path / "report.html")
+    def open(*bundles, fragment="", exploration=None):
+        page.write(saved_runs.read([bundle.folder for bundle in bundles]), tmp_path / "report.html", exploration)
         browser.get(f"{(tmp_path / 'report.html').as_uri()}#{fragment}")
         return Report(browser)
 
@@ -306,3 +308,16 @@ def test_the_page_follows_the_readers_choice_of_light_or_dark(show, story, brows
         backgrounds.add(body.value_of_css_property("background-color"))
 
     assert len(backgrounds) == 2
+
+
+def test_a_search_opens_on_its_findings_and_each_cell_of_its_grid_opens_a_trial(bundle, show):
+    explored = Explored(retries_blindly, scenario(REFUNDS, name="<b>task"), budget=6, confirm=1)
+    bundles = [bundle(run.bundle, run.result) for run in explored.runs]
+
+    report = show(*bundles, exploration=explored.account)
+
+    assert explored.findings[0]["sentence"] in report.text(".told")
+    assert "<b>task" in [heading.text for heading in report.all("main h2")]
+    assert [cell.text for cell in report.all(".fault-grid .cell")] == ["✕", "✕", *"…" * 5]
+    report.follow(report.all(".fault-grid a")[1])
+    assert "<b>task.refund.commit_after_timeout" in report.text("main h1")
