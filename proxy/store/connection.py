@@ -44,7 +44,7 @@ class HeldConnection:
                 wire.pgconn.send_prepare(name := b"s%d" % len(wire.prepared), query)
                 await wire.answer(deadline)
                 wire.prepared[query] = name
-            wire.pgconn.send_query_prepared(name, values)
+            wire.pgconn.send_query_prepared(name, list(values))  # psycopg 3.2 takes no tuple
             result = await wire.answer(deadline)
             return orjson.loads((result.ntuples and result.get_value(0, 0)) or b"null")
         except (psycopg.Error, OSError) as error:  # a timeout, or too many open files
