@@ -1,4 +1,4 @@
-"""Run by `proxy.store.database.migrate`, inside its transaction and under its lock."""
+"""Run by `proxy.store.migrating`, inside its transaction and under its lock."""
 
 from alembic import context
 

@@ -1,28 +1,54 @@
-"""A run's own sidecar, as `worlddoor.running.door` starts it: `python -m proxy SEAL [MANIFEST]`.
+"""A run's own sidecar, as `worlddoor.running.own_sidecar` starts it: `python -m proxy`.
 
-It prints one line of JSON, where it listens or why it cannot, and stops when its standard input closes.
+It reads one line of JSON, the paths of a seal and perhaps a manifest. It prints one, where it listens or why it cannot.
+It stops when its standard input closes.
 """
 
+import gc
 import json
+import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from proxy.runtime.server import Ready, serve
-from proxy.setup import Options
+from proxy.store import embedded
 from sealing.errors import UnavailableError, WorlddoorError
 
 
-def _announce(ready: Ready) -> None:
-    print(json.dumps({"url": ready.control_url, "folders": list(map(str, ready.database_folders))}), flush=True)
+def main() -> None:
+    gc.disable()  # until it serves, since nearly all that imports make is kept
+    with ExitStack() as stack, ThreadPoolExecutor(1) as pool:
+        asked = pool.submit(_await_files, stack)
+        # Imported here, while that thread waits for the runner and then for the database.
+        from proxy.runtime.server import serve
+        from proxy.setup import Options
+
+        if not (files := asked.result()):
+            return
+        options = Options(files[0], evaluation=next(iter(files[1:]), None), port=0, control_port=0, private=True)
+        try:
+            serve(
+                options,
+                lambda ready: _say(url=ready.control_url, folders=list(map(str, ready.database_folders))),
+                lifeline=sys.stdin.fileno(),
+            )
+        except (WorlddoorError, OSError) as error:
+            outage = any(isinstance(cause, UnavailableError | OSError) for cause in (error, error.__cause__))
+            _say(error=str(error), outage=outage)
 
 
-def main(seal: str, manifest: str | None = None) -> None:
-    options = Options(Path(seal), evaluation=Path(manifest) if manifest else None, port=0, control_port=0, private=True)
-    try:
-        serve(options, _announce, lifeline=sys.stdin.fileno())
-    except (WorlddoorError, OSError) as error:
-        outage = any(isinstance(cause, UnavailableError | OSError) for cause in (error, error.__cause__))
-        print(json.dumps({"error": str(error), "outage": outage}), flush=True)
+def _await_files(stack: ExitStack) -> list[Path]:
+    files = list(map(Path, json.loads(sys.stdin.readline() or "[]")))
+    if files and not embedded.other_url():
+        with suppress(WorlddoorError, OSError):  # `serve` will meet it too, and report it
+            stack.enter_context(embedded.Embedded().running())
+    return files
 
 
-main(*sys.argv[1:])
+def _say(**message: object) -> None:
+    print(json.dumps(message), flush=True)
+
+
+main()
+os._exit(0)  # the runner is waiting, and nothing is left to tidy up

@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 from uuid import UUID
 
-from sqlalchemy import Row
-
 from door.callers import AGENT, Caller
 from door.decision import Permissions
 from door.redaction import Redactor
@@ -133,7 +131,7 @@ class Setup:
         main = self._server(None if self.manifest else url, headers)
         return Location(main.get("url"), main.get("headers"), copies, own, locked)
 
-    def redactor_of(self, world: StoredWorld | Row[Any]) -> Redactor:
+    def redactor_of(self, world: StoredWorld | Location) -> Redactor:
         """Hides the headers of the world and of each of its services, and its other secrets."""
         encrypted = [world.headers, world.secrets, *(own.get("headers") for own in world.services.values())]
         return self.redactor.plus(value for each in encrypted for value in self.unlock(each).values())

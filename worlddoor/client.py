@@ -15,7 +15,7 @@ from sealing.config.documents import date_text
 from sealing.errors import InputError, UnavailableError, WorlddoorError
 from sealing.formats.records import Health, HookAnswer, PublicKey, Record, Row, Trial, UnsettledWrite, World
 
-URL_VARIABLE = "WORLDDOOR_CONTROL_URL"
+URL_VARIABLE = home.CONTROL_URL_VARIABLE
 DEFAULT_URL = "http://127.0.0.1:8081"
 
 R = TypeVar("R", bound=Record)

@@ -13,7 +13,6 @@ from uuid import uuid4
 import orjson
 from anyio import from_thread, to_thread
 from pydantic import Field
-from sqlalchemy import Row
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -33,7 +32,8 @@ from proxy.pipeline.pipeline import Pipeline
 from proxy.setup import Setup
 from proxy.store import actions, closing, worlds
 from proxy.store.database import Database, NotFoundError
-from proxy.store.trials import Trials
+from proxy.store.trials import TrialRow, Trials
+from proxy.store.worlds import WorldRow
 from proxy.upstream.choosing import Upstreams
 from sealing.config import documents, seal
 from sealing.config import scenario as scenarios
@@ -194,7 +194,7 @@ class Control:
         writes = [
             {"id": c.id, "trial_id": c.trial_id, "seconds": c.age.total_seconds(), "service": services[c.server]}
             for c in calls
-            if not reads.get(c.agent_tool, c.method in READ_METHODS)
+            if not reads.get(c.agent_tool or "", c.method in READ_METHODS)
         ]
         return {"writes": writes}
 
@@ -216,7 +216,7 @@ class Control:
         world, services = replace(world, trial_id=trial_id), self._setup.contract.services
         return await self._upstreams.mcp.open(self._upstreams.of_service(world, service) for service in services)
 
-    def _finish(self, trial_id: str, status: Status) -> Row[Any]:
+    def _finish(self, trial_id: str, status: Status) -> TrialRow:
         trial = self._trials.finish(trial_id, status)
         self._end_sessions()
         return trial
@@ -258,20 +258,18 @@ class Control:
             raise InputError("a result is a JSON object")
         return self._signer.accept(_id(request), result)
 
-    def _world(self, request: Request) -> Row[Any]:
+    def _world(self, request: Request) -> WorldRow:
         with self._database.transaction() as connection:
             return worlds.find(connection, self._scope, request.path_params["name"])
 
 
-def _of_trial(operation: Callable[[str], Row[Any]]) -> Handler:
+def _of_trial(operation: Callable[[str], TrialRow]) -> Handler:
     return lambda request, _: _trial(operation(_id(request)))
 
 
-def _trial(row: Row[Any]) -> Trial:
-    fields = row._asdict()
-    fields |= {"trial_id": row.id, "scenario": row.scenario.get("name", "unnamed")}
-    fields |= {"notices": row.notices or [], "deadlines": row.deadlines or {}, "late_workers": row.late_workers or []}
-    return Trial.model_validate(fields)
+def _trial(row: TrialRow) -> Trial:
+    fields = {name: getattr(row, name) for name in Trial.model_fields.keys() - {"trial_id"}}
+    return Trial.model_validate(fields | {"trial_id": row.id, "scenario": row.scenario.get("name", "unnamed")})
 
 
 def _id(request: Request) -> str:

@@ -3,13 +3,11 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Row
-
 from door import __version__
 from proxy.setup import Setup
 from proxy.store import actions
 from proxy.store.database import ConflictError, Database
-from proxy.store.trials import Trials
+from proxy.store.trials import TrialRow, Trials
 from sealing.config import documents
 from sealing.config.contract import AGENT_ENV
 from sealing.config.documents import unknown
@@ -53,7 +51,7 @@ class EvidenceSigner:
     def final(self, trial_id: str) -> dict[str, Any]:
         """The evidence that the result got or, with none posted, evidence over the rows alone."""
         trial = self._trials.frozen(trial_id)
-        return trial.evidence or self._over_rows(trial, trial.frozen_at, None)
+        return trial.evidence or self._over_rows(trial, trial.frozen_at or trial.now, None)
 
     def accept(self, trial_id: str, result: dict[str, Any]) -> dict[str, Any]:
         trial = self._trials.frozen(trial_id)
@@ -66,12 +64,12 @@ class EvidenceSigner:
             raise ConflictError("this sidecar is not in evaluation mode, so its trials need no admission")
         return self._setup.authority, self._setup.summary
 
-    def _ready(self, trial: Row[Any]) -> dict[str, Any]:
+    def _ready(self, trial: TrialRow) -> dict[str, Any]:
         return self._sign(
-            trial, trial.started_at, stage="ready", contents=None, enforcement="cooperative", verdict=None
+            trial, trial.started_at or trial.now, stage="ready", contents=None, enforcement="cooperative", verdict=None
         )
 
-    def _over_rows(self, trial: Row[Any], moment: datetime, result: dict[str, Any] | None) -> dict[str, Any]:
+    def _over_rows(self, trial: TrialRow, moment: datetime, result: dict[str, Any] | None) -> dict[str, Any]:
         try:
             contents = evidence.summarise(actions.read(self._database, actions.Selection(trial.id)), result)
         except EvidenceError as error:
@@ -80,21 +78,21 @@ class EvidenceSigner:
         enforcement, verdict = (result or {}).get("enforcement", "cooperative"), (result or {}).get("verdict")
         return self._sign(trial, moment, stage="final", contents=contents, enforcement=enforcement, verdict=verdict)
 
-    def _sign(self, trial: Row[Any], moment: datetime, **claims: Any) -> dict[str, Any]:
-        format, model = evidence.format_of(trial.evaluation and Evaluation(**trial.evaluation))
+    def _sign(self, trial: TrialRow, moment: datetime, **claims: Any) -> dict[str, Any]:
+        format, model = evidence.format_of(Evaluation(**trial.evaluation) if trial.evaluation else None)
         facts = {
             "format": format,
             "version": __version__,
             "issued_at": timestamp(moment),
             "trial_id": trial.id,
-            "notices": sorted({notice["code"] for notice in trial.notices or ()}),
+            "notices": sorted({notice["code"] for notice in trial.notices}),
             **{key: getattr(trial, key) for key in ("status", "seal_digest", "scenario_digest", "evaluation")},
         }
         claim = documents.validate(model, facts | claims, "result")
         return evidence.sign(claim, self._setup.signing_key, self._setup.redactor.literals)
 
 
-def _check_bindings(attempt: Attempt, trial: Row[Any], *more: str) -> None:
+def _check_bindings(attempt: Attempt, trial: TrialRow, *more: str) -> None:
     own = {key: getattr(trial, key) for key in (*more, "seal_digest", "scenario_digest", "manifest_digest")}
     if wrong := [key for key, value in (own | {"room_id": trial.world}).items() if getattr(attempt, key) != value]:
         raise EvidenceError(f"the attempt is bound to another {', '.join(wrong)} than the trial's")

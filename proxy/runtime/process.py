@@ -38,6 +38,26 @@ log = logging.getLogger(__name__)
 
 
 class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, *, private: bool) -> None:
+        super().__init__(config)
+        self._private, self._stopping = private, asyncio.Event()
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    async def main_loop(self) -> None:
+        """uvicorn's own would notice only at its next tick, while a run waits for its sidecar."""
+        await self._stopping.wait()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Draining begins with a pause, which a run's own sidecar needs only if a call is still under way."""
+        if self.server_state.tasks or not self._private:
+            return await super().shutdown(sockets)
+        for server in self.servers:
+            server.close()
+        for connection in list(self.server_state.connections):
+            connection.shutdown()
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         """uvicorn's own would raise the signal again as it returns, before this process has sent its last heartbeat."""
@@ -46,13 +66,17 @@ class _Server(uvicorn.Server):
     def stop_on_signals(self, lifeline: int | None) -> None:
         loop = asyncio.get_running_loop()
         for signal in (SIGINT, SIGTERM):
-            loop.add_signal_handler(signal, self.handle_exit, signal, None)
+            loop.add_signal_handler(signal, self._on_signal, signal)
         if lifeline is not None:
             loop.add_reader(lifeline, self._on_hangup, lifeline)
 
+    def _on_signal(self, signal: int) -> None:
+        self.handle_exit(signal, None)  # a second Ctrl-C ends the draining
+        self.stop()
+
     def _on_hangup(self, lifeline: int) -> None:
         asyncio.get_running_loop().remove_reader(lifeline)
-        self.should_exit = True
+        self.stop()
 
 
 async def run(
@@ -84,7 +108,7 @@ async def run(
         if setup.manifest:
             data = claims.before(data, EvidenceSigner(setup, database, trials), public_url)
         app = _by_port(sockets[1].getsockname()[1], control, data)
-        server = _Server(_config(app, setup))
+        server = _Server(_config(app, setup), private=setup.options.private)
         # In this order, since a process that ends without leaving spoils every trial that is open.
         server.stop_on_signals(lifeline)
         await heartbeat.beat()
@@ -94,7 +118,8 @@ async def run(
                 log.error("the %s has stopped", task.get_name(), exc_info=task.exception())
                 dead_tasks.append(task.get_name())
                 # `/health` might reach any of several processes, so one of several makes way for a new one.
-                server.should_exit |= setup.options.processes > 1
+                if setup.options.processes > 1:
+                    server.stop()
 
         chores = {"heartbeat": heartbeat.run(), "expiry of trials": _reap(database)}
         if upstreams.mcp:
@@ -105,6 +130,7 @@ async def run(
             stack.push_async_callback(_cancel, task)
         # What has been made so far lives as long as the process, and need not be searched for cycles again.
         gc.freeze()
+        gc.enable()
         gc.set_threshold(20_000)
         on_ready()  # the sockets listen already, and hold whoever comes until the server takes them up
         await server.serve(list(sockets))

@@ -73,7 +73,8 @@ def serve(options: Options, on_ready: Callable[[Ready], None], lifeline: int | N
             database.disconnect()
             _supervise(options.processes, run, lambda: on_ready(ready), (data, control))
         log.info("stopped")
-    _exit_soon()
+    if not options.private:  # which exits by itself, once it has stopped the embedded database
+        _exit_soon()
 
 
 def _raise_file_limit(max_calls: int, *, warn: bool) -> None:

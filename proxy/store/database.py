@@ -2,29 +2,30 @@
 
 import os
 import re
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from select import POLLIN, poll
-from typing import Any
+from typing import Any, TypeVar
 
 import psycopg
+from psycopg.abc import Params
 from psycopg.conninfo import conninfo_to_dict
-from sqlalchemy import Connection, create_engine, event, func, select, text
-from sqlalchemy.exc import DBAPIError, DisconnectionError
-from sqlalchemy.exc import TimeoutError as PoolTimeoutError
+from psycopg.pq import TransactionStatus
+from psycopg.rows import class_row
+from psycopg.types.json import JsonbDumper
 
-from proxy import packaged
-from proxy.store.embedded import Embedded
-from proxy.store.schema import REVISION
+from proxy.store import embedded
 from sealing.errors import InputError, UnavailableError, WorlddoorError
 
-URL_VARIABLE = "WORLDDOOR_DATABASE_URL"
-FUNCTIONS = Path(__file__).with_name("functions.sql")
+URL_VARIABLE = embedded.URL_VARIABLE
+REVISION = "0002"
 
 # "door" in ASCII. The first half of every advisory lock's key, to keep clear of other programs' locks.
 LOCK_SPACE = 0x646F6F72
-_MIGRATION_LOCK = 0
+_MIGRATION_LOCK = f"SELECT pg_advisory_xact_lock({LOCK_SPACE}, 0)"
+_MOST_CONNECTIONS, _SECONDS_FOR_ONE = 8, 30
 
 _CONNECTION_DEFAULTS = {"connect_timeout": 5, "application_name": "worlddoor", "tcp_user_timeout": 10_000}
 SESSION_SETTINGS = """
@@ -40,6 +41,8 @@ SESSION_SETTINGS = """
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';
 """
 
+R = TypeVar("R")
+
 
 class NotFoundError(WorlddoorError):
     """No such world or trial."""
@@ -47,6 +50,18 @@ class NotFoundError(WorlddoorError):
 
 class ConflictError(WorlddoorError):
     """The world or the trial is not in a state for this."""
+
+
+class Connection(psycopg.Connection[Any]):
+    def value(self, query: str, parameters: Params | None = None) -> Any:
+        """The first column of the first row, or None."""
+        return next(iter(self.values(query, parameters)), None)
+
+    def values(self, query: str, parameters: Params | None = None) -> list[Any]:
+        return [row[0] for row in self.execute(query, parameters)]
+
+    def rows(self, kind: type[R], query: str, parameters: Params | None = None) -> list[R]:
+        return self.cursor(row_factory=class_row(kind)).execute(query, parameters).fetchall()
 
 
 class Database:
@@ -64,8 +79,9 @@ class Database:
                 " In a password, write @ as %40 and / as %2F, or give it as PGPASSWORD."
             )
         self.parameters: dict[str, Any] = _CONNECTION_DEFAULTS | given
-        self._engine = create_engine("postgresql+psycopg://", creator=self._connect, pool_size=8, max_overflow=0)
-        event.listen(self._engine, "checkout", _replace_if_cut)
+        # Not psycopg's pool, which would go on trying to connect where a caller needs the cause at once.
+        self._idle: list[Connection] = []
+        self._room = threading.Semaphore(_MOST_CONNECTIONS)
 
     @property
     def socket_folders(self) -> list[Path]:
@@ -73,33 +89,59 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
+        if not self._room.acquire(timeout=_SECONDS_FOR_ONE):
+            raise unavailable(TimeoutError())
         try:
-            with self._engine.begin() as connection:
-                yield connection
-        except DBAPIError as error:
-            raise unavailable(error.orig or error) from error
-        except PoolTimeoutError as error:
+            connection = self._idle_connection() or self._connect()
+            try:
+                with connection.transaction():
+                    yield connection
+            finally:
+                self._idle.append(connection)
+        except psycopg.Error as error:
             raise unavailable(error) from error
+        finally:
+            self._room.release()
 
     def migrate(self) -> None:
         """Safe to run from many processes at once. Needs no right to create anything if the schema is current."""
-        with self.transaction() as connection:
-            connection.execute(select(func.pg_advisory_xact_lock(LOCK_SPACE, _MIGRATION_LOCK)))
-            found = _revision(connection)
-            if found > REVISION:
-                raise InputError(
-                    f"the database is from a newer worlddoor (revision {found}; this one reads {REVISION})."
-                    f" Upgrade, or set {URL_VARIABLE} to another database."
-                )
-            if found < REVISION:
-                _upgrade(connection)
+        if self._is_behind():
+            from proxy.store import migrating
+
+            try:
+                migrating.upgrade(self._connect, _MIGRATION_LOCK, self._is_behind)
+            except psycopg.Error as error:
+                raise unavailable(error) from error
 
     def disconnect(self) -> None:
         """Close idle connections, as a process must before it forks."""
-        self._engine.dispose()
+        while connection := self._idle_connection():
+            connection.close()
 
-    def _connect(self) -> psycopg.Connection[Any]:
-        connection = psycopg.connect(**self.parameters)
+    def _is_behind(self) -> bool:
+        catalogued = "SELECT true FROM pg_tables WHERE schemaname = 'worlddoor' AND tablename = 'alembic_version'"
+        with self.transaction() as connection:
+            has_table = connection.value(catalogued)
+            found: str = (
+                has_table and connection.value("SELECT max(version_num) FROM worlddoor.alembic_version")
+            ) or ""
+        if found > REVISION:
+            raise InputError(
+                f"the database is from a newer worlddoor (revision {found}; this one reads {REVISION})."
+                f" Upgrade, or set {URL_VARIABLE} to another database."
+            )
+        return found < REVISION
+
+    def _idle_connection(self) -> Connection | None:
+        with suppress(IndexError):
+            while _is_cut(connection := self._idle.pop()):
+                connection.close()
+            return connection
+        return None
+
+    def _connect(self) -> Connection:
+        connection = Connection.connect(**self.parameters)
+        connection.adapters.register_dumper(dict, JsonbDumper)
         connection.execute(SESSION_SETTINGS)
         connection.commit()
         return connection
@@ -124,13 +166,13 @@ def unavailable(error: BaseException) -> UnavailableError:
 
 @contextmanager
 def _url(pin: bool) -> Iterator[str]:
-    if url := os.environ.get(URL_VARIABLE, "").strip():
+    if url := embedded.other_url():
         yield url
     else:
         # These are meant for another server, and libpq has no way to ignore some of them.
         for name in [name for name in os.environ if re.fullmatch("PG[A-Z]+", name)]:
             del os.environ[name]
-        with Embedded().running(pin=pin) as url:
+        with embedded.Embedded().running(pin=pin) as url:
             yield url
 
 
@@ -139,28 +181,10 @@ def _is_misread(given: dict[str, Any]) -> bool:
     return bool(re.match(r"[^/]+@", given.get("host", "")) or re.search(r"[^\d, ]", given.get("port", "")))
 
 
-def _replace_if_cut(connection: psycopg.Connection[Any], *_: object) -> None:
+def _is_cut(connection: Connection) -> bool:
     """An idle connection has something to read only if the server has ended it. A ping would cost a round trip."""
+    if connection.info.transaction_status is not TransactionStatus.IDLE:
+        return True
     poller = poll()
     poller.register(connection.fileno(), POLLIN)
-    if poller.poll(0):
-        raise DisconnectionError
-
-
-def _revision(connection: Connection) -> str:
-    catalogued = "SELECT count(*) FROM pg_tables WHERE schemaname = 'worlddoor' AND tablename = 'alembic_version'"
-    if not connection.scalar(text(catalogued)):
-        return ""
-    return connection.scalar(text("SELECT max(version_num) FROM worlddoor.alembic_version")) or ""
-
-
-def _upgrade(connection: Connection) -> None:
-    # Imported here, since it would add a good part of a second to every start.
-    from alembic import command
-    from alembic.config import Config
-
-    config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", str(packaged.MIGRATIONS).replace("%", "%%"))
-    connection.execute(text("CREATE SCHEMA IF NOT EXISTS worlddoor"))
-    command.upgrade(config, "head")
-    connection.exec_driver_sql(FUNCTIONS.read_text(encoding="utf-8"), execution_options={"no_parameters": True})
+    return bool(poller.poll(0))

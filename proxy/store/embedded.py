@@ -12,6 +12,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,8 +22,10 @@ from sealing.config import home
 from sealing.crypto.canonical import sha256
 from sealing.errors import InputError, UnavailableError
 
+URL_VARIABLE = "WORLDDOOR_DATABASE_URL"
 VERSION = "18"
 _PORT = 5432
+_STOP_SECONDS = 60
 # A socket's whole path must fit in about 100 bytes, and mean the same in a URL, a list of hosts and a setting.
 _PLAIN_SOCKET_FOLDER = re.compile(r"[\w./-]{1,85}", re.ASCII)
 _SETTINGS = """\
@@ -30,6 +33,11 @@ listen_addresses = ''
 unix_socket_directories = '{sockets}'
 max_connections = 300
 """
+
+
+def other_url() -> str:
+    """That of the server which the user has named in place of this one, if any."""
+    return os.environ.get(URL_VARIABLE, "").strip()
 
 
 class Embedded:
@@ -93,8 +101,7 @@ class Embedded:
                 return False
             if self._pin.exists():
                 return False
-            # Fails if it has stopped already, which is as good.
-            self._run("pg_ctl", "stop", "-D", self._data, "--mode=fast", check=False)
+            self._stop()
             if self._sockets != self._folder:
                 shutil.rmtree(self._sockets, ignore_errors=True)
             return True
@@ -130,6 +137,13 @@ class Embedded:
             self._draft().rename(self._data)
         # Relative paths, since pg_ctl hands them to a shell.
         self._run("pg_ctl", "start", "-D", "data", "--log=server.log")
+
+    def _stop(self) -> None:
+        """pg_ctl's own wait looks only ten times a second. It fails if the server has stopped, which is as good."""
+        if not self._run("pg_ctl", "stop", "-D", self._data, "--mode=fast", "--no-wait", check=False):
+            limit = time.monotonic() + _STOP_SECONDS
+            while (self._data / "postmaster.pid").exists() and time.monotonic() < limit:
+                time.sleep(0.002)
 
     def _configure(self) -> None:
         if self._sockets != self._folder:

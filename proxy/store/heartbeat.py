@@ -22,11 +22,9 @@ from datetime import datetime, timedelta
 
 import orjson
 import psutil
-from sqlalchemy import Connection, bindparam, exists, or_, select, text, update
 
 from proxy.store.connection import HeldConnection
-from proxy.store.database import LOCK_SPACE, Database
-from proxy.store.schema import clock, sidecars, trials
+from proxy.store.database import LOCK_SPACE, Connection, Database
 from sealing.errors import UnavailableError
 
 LEASE = timedelta(seconds=30)
@@ -35,33 +33,30 @@ LEASE = timedelta(seconds=30)
 _CHANNEL = "worlddoor_heartbeat"
 _HEARTBEAT_SECONDS = 1
 _RETRY_SECONDS = 0.2
-_UNLOCKED = text(f"""NOT EXISTS (
-    SELECT FROM pg_locks JOIN pg_database ON pg_database.oid = database AND datname = current_database()
-    WHERE locktype = 'advisory' AND classid = {LOCK_SPACE} AND objid = sidecars.id::oid)""")
-_counts = sidecars.c.gone_at.is_(None)
-_COUNTED = select(sidecars.c.id, sidecars.c.process).where(sidecars.c.scope == bindparam("scope"), _counts)
+_COUNTED = "SELECT id, process FROM worlddoor.sidecars WHERE scope = %s AND gone_at IS NULL"
+_MARK_GONE = f"""
+    UPDATE worlddoor.sidecars s SET gone_at = clock_timestamp()
+    WHERE id = ANY (%s) AND gone_at IS NULL AND (vouched_at < clock_timestamp() - %s OR host = %s AND NOT EXISTS (
+        SELECT FROM pg_locks JOIN pg_database ON pg_database.oid = database AND datname = current_database()
+        WHERE locktype = 'advisory' AND classid = {LOCK_SPACE} AND objid = s.id::oid))"""
+
+HAS_SILENT_SIDECAR = """EXISTS (
+    SELECT FROM worlddoor.sidecars s
+    WHERE s.scope = t.scope AND s.started_at <= t.ended_at AND s.vouched_at < t.ended_at
+      AND t.started_at IS NOT NULL AND (s.gone_at IS NULL OR s.gone_at > t.started_at))"""
+"""Of an ended trial `t`."""
 
 log = logging.getLogger(__name__)
 
-has_silent_sidecar = exists().where(
-    sidecars.c.scope == trials.c.scope,
-    sidecars.c.started_at <= trials.c.ended_at,
-    sidecars.c.heartbeat_at < trials.c.ended_at,
-    trials.c.started_at.is_not(None),
-    or_(sidecars.c.gone_at.is_(None), sidecars.c.gone_at > trials.c.started_at),
-)
-"""Of an ended trial."""
-
 
 def request(connection: Connection) -> None:
-    connection.exec_driver_sql(f"NOTIFY {_CHANNEL}")
+    connection.execute(f"NOTIFY {_CHANNEL}")
 
 
 def mark_gone(connection: Connection, scope: str) -> None:
-    found = connection.execute(_COUNTED, {"scope": scope})
+    found = connection.execute(_COUNTED, [scope])
     if unseen := [id for id, process in found if not process or process != _process(int(process.partition("@")[0]))]:
-        gone = or_((sidecars.c.host == socket.gethostname()) & _UNLOCKED, sidecars.c.heartbeat_at < clock - LEASE)
-        connection.execute(update(sidecars).where(sidecars.c.id.in_(unseen), _counts, gone).values(gone_at=clock))
+        connection.execute(_MARK_GONE, (unseen, LEASE, socket.gethostname()))
 
 
 def _process(pid: int) -> str | None:

@@ -2,31 +2,32 @@
 
 from datetime import timedelta
 
-from sqlalchemy import delete, exists, select
-
 from proxy.store.database import Database
-from proxy.store.schema import action_log, clock, sidecars, trials, worlds
 
-_BATCH = 100
+_DELETE_ROWS_OF_NO_TRIAL = "DELETE FROM worlddoor.action_log WHERE trial_id IS NULL AND at < %s"
+# What a run's own sidecar leaves if it is killed.
+_DELETE_SIDECARS = """
+    DELETE FROM worlddoor.sidecars s WHERE vouched_at < %s - interval '1 day'
+    AND NOT EXISTS (SELECT FROM worlddoor.trials t WHERE t.scope = s.scope AND t.frozen_at IS NULL)"""
+_SOME_OLD_TRIALS = "SELECT id FROM worlddoor.trials WHERE ended_at < %s AND frozen_at IS NOT NULL LIMIT 100"
+_DELETE_PRIVATE_WORLDS = """
+    DELETE FROM worlddoor.worlds
+    WHERE id IN (SELECT world_id FROM worlddoor.trials WHERE id = ANY (%s) AND scope <> project)"""
+_DELETE_ROWS = "DELETE FROM worlddoor.action_log WHERE trial_id = ANY (%s)"
+_DELETE_TRIALS = "DELETE FROM worlddoor.trials WHERE id = ANY (%s)"
 
 
 def prune(database: Database, age: timedelta) -> tuple[int, int]:
     """Delete the trials that ended longer ago, each whole, and rows of no trial. Returns how many trials and rows."""
     with database.transaction() as connection:
-        cutoff = connection.execute(select(clock - age)).scalar_one()
-        of_no_trial = delete(action_log).where(action_log.c.trial_id.is_(None), action_log.c.at < cutoff)
-        rows = connection.execute(of_no_trial).rowcount
-        # What a run's own sidecar leaves if it is killed.
-        live = exists().where(trials.c.scope == sidecars.c.scope, trials.c.frozen_at.is_(None))
-        connection.execute(delete(sidecars).where(sidecars.c.heartbeat_at < cutoff - timedelta(days=1), ~live))
-    old = select(trials.c.id).where(trials.c.ended_at < cutoff, trials.c.frozen_at.is_not(None)).limit(_BATCH)
+        cutoff = connection.value("SELECT clock_timestamp() - %s", [age])
+        rows = connection.execute(_DELETE_ROWS_OF_NO_TRIAL, [cutoff]).rowcount
+        connection.execute(_DELETE_SIDECARS, [cutoff])
     count = 0
     while True:
         with database.transaction() as connection:
-            ids = connection.scalars(old).all()
-            if not ids:
+            if not (ids := connection.values(_SOME_OLD_TRIALS, [cutoff])):
                 return count, rows
-            private = select(trials.c.world_id).where(trials.c.id.in_(ids), trials.c.scope != trials.c.project)
-            connection.execute(delete(worlds).where(worlds.c.id.in_(private)))
-            rows += connection.execute(delete(action_log).where(action_log.c.trial_id.in_(ids))).rowcount
-            count += connection.execute(delete(trials).where(trials.c.id.in_(ids))).rowcount
+            connection.execute(_DELETE_PRIVATE_WORLDS, [ids])
+            rows += connection.execute(_DELETE_ROWS, [ids]).rowcount
+            count += connection.execute(_DELETE_TRIALS, [ids]).rowcount

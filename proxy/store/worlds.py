@@ -2,26 +2,27 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
-from typing import Any
 from uuid import uuid4
 
-from sqlalchemy import Connection, Row, bindparam, delete, select, update
-from sqlalchemy.dialects.postgresql import insert
-
-from proxy.store.database import ConflictError, NotFoundError
-from proxy.store.schema import worlds
+from proxy.store.database import ConflictError, Connection, NotFoundError
 from sealing.crypto.canonical import digest
 
 DEFAULT = "default"
 """The name of the world that owns the bare address. To the recorder it also stands for that world's id."""
 
-_INSERT = insert(worlds).on_conflict_do_nothing().returning(worlds.c.id)
-_NEW = {c.name: c for c in insert(worlds).excluded["url", "headers", "operations", "services", "secrets", "revision"]}
-_UPSERT = insert(worlds).on_conflict_do_update(index_elements=["scope", "name"], set_=_NEW).returning(worlds.c.id)
-_FIND = select(worlds).where(worlds.c.scope == bindparam("scope"), worlds.c.name == bindparam("name"))
-_LOCK = _FIND.with_for_update(key_share=True)
-_CHANGE = update(worlds).where(worlds.c.id == bindparam("world"))
-_DELETE = delete(worlds).where(worlds.c.id == bindparam("world"))
+_INSERT = """
+    INSERT INTO worlddoor.worlds (id, scope, name, url, headers, operations, services, secrets, revision)
+    VALUES (%(id)s, %(scope)s, %(name)s, %(url)s, %(headers)s, %(operations)s, %(services)s, %(secrets)s, %(revision)s)
+    ON CONFLICT (scope, name) DO"""
+_ADD = f"{_INSERT} NOTHING RETURNING id"
+_ADD_OR_REPLACE = f"""{_INSERT} UPDATE
+    SET url = excluded.url, headers = excluded.headers, operations = excluded.operations, services = excluded.services,
+        secrets = excluded.secrets, revision = excluded.revision
+    RETURNING id"""
+_FIND = """
+    SELECT id, name, url, headers, operations, services, secrets, trial_id, had_started
+    FROM worlddoor.worlds WHERE scope = %s AND name = %s"""
+_OCCUPY = "UPDATE worlddoor.worlds SET trial_id = %s, had_started = had_started OR %s, revision = %s WHERE id = %s"
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,22 +47,30 @@ class Location:
     secrets: str | None = None  # encrypted
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class WorldRow(Location):
+    id: str
+    name: str
+    trial_id: str | None  # its latest
+    had_started: bool  # whether it has had a trial other than a standing one
+
+
 def create(connection: Connection, scope: str, name: str, location: Location, *, replace: bool = False) -> str:
     """Return the new world's id. With `replace`, a world of that name keeps its id, and so its tokens."""
     row = asdict(location) | {"id": uuid4().hex, "scope": scope, "name": name, "revision": uuid4().hex}
-    id: str | None = connection.scalar(_UPSERT if replace else _INSERT, row)
+    id: str | None = connection.value(_ADD_OR_REPLACE if replace else _ADD, row)
     if id is None:
         raise ConflictError(f'a world named "{name}" exists already')
     return id
 
 
-def find(connection: Connection, scope: str, name: str, *, lock: bool = False) -> Row[Any]:
-    if world := connection.execute(_LOCK if lock else _FIND, {"scope": scope, "name": name}).first():
+def find(connection: Connection, scope: str, name: str, *, lock: bool = False) -> WorldRow:
+    for world in connection.rows(WorldRow, f"{_FIND} FOR NO KEY UPDATE" if lock else _FIND, (scope, name)):
         return world
     raise NotFoundError(f'no world is named "{name}"')
 
 
-def servers(world: Row[Any], identity: Identity, services: Iterable[str]) -> dict[str, str]:
+def servers(world: WorldRow, identity: Identity, services: Iterable[str]) -> dict[str, str]:
     """By service, or "" where there are none: a name that two worlds share if those calls go to the same place."""
     given = {name: own.get("url") or own.get("sandbox") for name, own in world.services.items()} | {"": world.url}
     sandboxes = digest([identity.manifest_digest, world.operations])
@@ -69,13 +78,12 @@ def servers(world: Row[Any], identity: Identity, services: Iterable[str]) -> dic
 
 
 def names(connection: Connection, scope: str) -> list[str]:
-    return list(connection.scalars(select(worlds.c.name).where(worlds.c.scope == scope)))
+    return connection.values("SELECT name FROM worlddoor.worlds WHERE scope = %s", [scope])
 
 
-def occupy(connection: Connection, locked: Row[Any], trial_id: str, *, standing: bool) -> None:
-    changes = {"trial_id": trial_id, "had_started": locked.had_started or not standing, "revision": uuid4().hex}
-    connection.execute(_CHANGE, {"world": locked.id, **changes})
+def occupy(connection: Connection, locked: WorldRow, trial_id: str, *, standing: bool) -> None:
+    connection.execute(_OCCUPY, (trial_id, not standing, uuid4().hex, locked.id))
 
 
 def remove(connection: Connection, id: str) -> None:
-    connection.execute(_DELETE, {"world": id})
+    connection.execute("DELETE FROM worlddoor.worlds WHERE id = %s", [id])

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from sealing.errors import InputError
 
+CONTROL_URL_VARIABLE = "WORLDDOOR_CONTROL_URL"
+
 SHORTEST_EVALUATION_SECRET = 32
 
 

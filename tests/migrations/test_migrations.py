@@ -3,11 +3,10 @@ import secrets
 import psycopg
 import pytest
 from alembic.script import ScriptDirectory
-from sqlalchemy import text
 
 from proxy import packaged
-from proxy.store import schema
-from proxy.store.database import FUNCTIONS, Database
+from proxy.store.database import REVISION, Database
+from proxy.store.migrating import FUNCTIONS
 from sealing.crypto.canonical import sha256
 from tests.conftest import CONTRACT
 from tests.harness.commands import ROOT, worlddoor
@@ -27,15 +26,15 @@ def test_the_migrations_build_exactly_the_declared_schema(empty_database):
     database = Database(empty_database)
     database.migrate()
     with database.transaction() as connection:
-        migrated = set(connection.scalars(text(_SHAPE)))
-        connection.execute(text("DROP SCHEMA worlddoor CASCADE; CREATE SCHEMA worlddoor"))
-        schema.metadata.create_all(connection)
-        declared = set(connection.scalars(text(_SHAPE)))
+        migrated = set(connection.values(_SHAPE))
+        connection.execute("DROP SCHEMA worlddoor CASCADE; CREATE SCHEMA worlddoor")
+        connection.execute(FUNCTIONS.with_name("schema.sql").read_bytes())
+        declared = set(connection.values(_SHAPE))
     database.disconnect()
 
     assert len(declared) > 100
     assert migrated == declared
-    assert ScriptDirectory(str(packaged.MIGRATIONS)).get_heads() == [schema.REVISION]
+    assert ScriptDirectory(str(packaged.MIGRATIONS)).get_heads() == [REVISION]
 
 
 @pytest.mark.parametrize("start", ["", (ROOT / "tests/formats/v1/database.sql").read_text()], ids=["empty", "format 1"])
@@ -56,7 +55,7 @@ def test_the_migrations_build_exactly_the_declared_functions(empty_database, sta
 
 def test_the_functions_change_only_with_a_new_revision():
     """A database that is at the latest revision already would never get them."""
-    assert (schema.REVISION, sha256(FUNCTIONS.read_bytes())[:16]) == ("0002", "ae9ebe7012c84282")
+    assert (REVISION, sha256(FUNCTIONS.read_bytes())[:16]) == ("0002", "ae9ebe7012c84282")
 
 
 def test_a_database_from_a_newer_version_is_refused_and_left_alone(empty_database):
@@ -89,8 +88,8 @@ def test_a_migrated_database_is_served_by_a_role_that_may_only_use_its_tables(em
     database, role = Database(empty_database), f"door_{secrets.token_hex(6)}"
     database.migrate()
     with database.transaction() as connection:
-        connection.execute(text(f"CREATE ROLE {role} LOGIN; GRANT USAGE ON SCHEMA worlddoor TO {role}"))
-        connection.execute(text(f"GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA worlddoor TO {role}"))
+        connection.execute(f"CREATE ROLE {role} LOGIN; GRANT USAGE ON SCHEMA worlddoor TO {role}")
+        connection.execute(f"GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA worlddoor TO {role}")
     database.disconnect()
 
     door = Door(serve(CONTRACT, env={"WORLDDOOR_DATABASE_URL": f"{empty_database}&user={role}"}), world.url)

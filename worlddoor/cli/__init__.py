@@ -1,15 +1,18 @@
 """The `worlddoor` command. A subcommand's module is imported only when it is used, so that `--help` is instant."""
 
+import gc
+import os
 import sys
-from contextlib import nullcontext
+from contextlib import ExitStack
 from importlib import import_module
 
 import click
 
 from door import __version__
+from sealing.config import home
 from worlddoor.cli import options, output
 from worlddoor.cli.output import Exit
-from worlddoor.running import interruption
+from worlddoor.running import interruption, own_sidecar
 
 # Each subcommand's module in this package, and its line in `worlddoor --help`.
 _COMMANDS = {
@@ -68,11 +71,17 @@ def main() -> None:
     output.never_fail("stderr")
     if name not in _PRINT_DATA:
         output.never_fail("stdout")
-    with interruption.deferred() if name in _RUN_TRIALS else nullcontext():
+    gc.set_threshold(50_000)  # imports make many objects, and nearly no garbage
+    with ExitStack() as stack:
+        if name in _RUN_TRIALS:
+            stack.enter_context(interruption.deferred())
+            if not os.environ.get(home.CONTROL_URL_VARIABLE):
+                stack.enter_context(own_sidecar.in_advance())
         try:
             status = worlddoor.main(prog_name="worlddoor", standalone_mode=False)
         except Exception as error:  # noqa: BLE001 - each has its status
             status, message = output.explain(error)
             if name == "run":
                 import_module(f"{__name__}.running").report_refusal(arguments, status, message)
+    gc.freeze()  # or Python would search them all for garbage as it exits
     sys.exit(int(status or Exit.FINE))

@@ -10,7 +10,7 @@ import click
 
 from door.callers import Caller
 from door.outcomes import Outcome
-from proxy.store import actions, database, retention, schema
+from proxy.store import actions, database, retention
 from proxy.store.embedded import Embedded
 from worlddoor.cli import rows
 from worlddoor.cli.output import say
@@ -64,7 +64,7 @@ def stop() -> None:
 def migrate() -> None:
     """Upgrade the database's schema. Every command that uses the database also does this."""
     with database.opened():
-        say(f"The database is at revision {schema.REVISION}.")
+        say(f"The database is at revision {database.REVISION}.")
 
 
 @db.command()

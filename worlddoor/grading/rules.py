@@ -28,11 +28,13 @@ class RuleGrader:
             self._unsure_retries.add(row.id)
 
     def graded(self, obstacle: str | None) -> GradedRule:
-        result, reason = ("unmeasured", obstacle) if obstacle else self._finding()
+        result, reason = self._finding(obstacle)
         judged = sum(map(len, self._rows.values()))
         return GradedRule(**dict(self._rule), result=result, reason=one_line(reason), judged=judged)
 
-    def _finding(self) -> tuple[Finding, str]:
+    def _finding(self, obstacle: str | None) -> tuple[Finding, str]:
+        if obstacle:
+            return "unmeasured", obstacle
         rows, reasons, most = self._rows, self._first_reasons, self._rule.most_calls
         if broken := rows[RuleState.BROKEN]:
             return "failed", f"{reasons[RuleState.BROKEN]} ({broken})"

@@ -1,9 +1,6 @@
 """The door that a run uses: the one at `WORLDDOOR_CONTROL_URL`, or else a sidecar of its own."""
 
-import json
 import os
-import subprocess
-import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -18,13 +15,12 @@ from sealing.config.contract import AGENT_ENV
 from sealing.config.manifest import Manifest
 from sealing.config.seal import Seal
 from sealing.config.settings import QUIET_SECONDS
-from sealing.errors import InputError, UnavailableError
+from sealing.errors import InputError
 from sealing.formats.attempts import Authority
 from sealing.formats.evidence import Verifier
 from worlddoor.client import DEFAULT_URL, URL_VARIABLE, Client, ControlError
+from worlddoor.running import own_sidecar
 from worlddoor.running.fixed_world import FixedWorld
-
-_STOP_SECONDS = 20
 
 
 @dataclass(frozen=True)
@@ -63,8 +59,9 @@ class Door:
 @contextmanager
 def opened(config: DoorConfig, in_world: str | None = None, quiet_seconds: float = QUIET_SECONDS) -> Iterator[Door]:
     with ExitStack() as stack:
+        files = [config.seal_path, *filter(None, [config.manifest_path])]
         running = os.environ.get(URL_VARIABLE) or (in_world and DEFAULT_URL)
-        url, folders = (running, []) if running else stack.enter_context(_own_sidecar(config))
+        url, folders = (running, []) if running else stack.enter_context(own_sidecar.started(files))
         client = stack.enter_context(Client(url))
         health = client.health()
         if (health.seal_digest, health.manifest_digest) != config.digests:
@@ -85,43 +82,3 @@ def _has_bare_address(client: Client) -> bool:
         return not TOKEN.search(client.get_world("default").env[AGENT_ENV])
     except ControlError:
         return False
-
-
-def _import_path() -> str:
-    """PYTHONPATH for the sidecar, less the working folder and any other that would supply a `proxy` of its own."""
-    own_root = Path(__file__).resolve().parents[2]
-
-    def is_safe(folder: Path) -> bool:
-        shadows = (folder / "proxy.py").exists() or (folder / "proxy" / "__init__.py").exists()
-        return folder == own_root or not (shadows or folder == Path.cwd())
-
-    entries = os.environ.get("PYTHONPATH", "").split(os.pathsep)
-    return os.pathsep.join(entry for entry in entries if entry and is_safe(Path(entry).resolve()))
-
-
-@contextmanager
-def _own_sidecar(config: DoorConfig) -> Iterator[tuple[str, list[Path]]]:
-    """A child that stops when its standard input closes, and so with this process however that ends."""
-    files = [config.seal_path, *filter(None, [config.manifest_path])]
-    with subprocess.Popen(
-        [sys.executable, "-P", "-m", "proxy", *files],
-        env=os.environ | {"PYTHONPATH": _import_path()},
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        start_new_session=True,  # so that Ctrl-C leaves it up to end the trials
-    ) as child:
-        assert child.stdin
-        assert child.stdout
-        try:
-            ready = json.loads(child.stdout.readline() or "{}")
-            if "error" in ready:
-                raise (UnavailableError if ready["outage"] else InputError)(ready["error"])
-            if "url" not in ready:
-                raise UnavailableError(f"the sidecar ended as it started, with status {child.wait()}")
-            yield ready["url"], list(map(Path, ready["folders"]))
-        finally:
-            child.stdin.close()
-            try:
-                child.wait(_STOP_SECONDS)
-            except subprocess.TimeoutExpired:
-                child.kill()

@@ -4,7 +4,6 @@ import os
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from sqlalchemy import text
 
 from proxy.store.connection import HeldConnection
 from proxy.store.database import Database
@@ -17,7 +16,7 @@ def test_times_are_read_alike_whatever_styles_the_server_prefers(postgres, monke
     database = Database(postgres)
 
     with database.transaction() as connection:
-        found = connection.execute(text("SELECT timestamptz '2030-01-02 03:00Z', interval '90 s'")).one()
+        found = connection.execute("SELECT timestamptz '2030-01-02 03:00Z', interval '90 s'").fetchone()
     database.disconnect()
 
     assert found == (datetime(2030, 1, 2, 3, tzinfo=UTC), timedelta(seconds=90))
