@@ -19,6 +19,13 @@ from sealing.errors import WorlddoorError
 # Where other programs keep their sockets and scratch files.
 _PRIVATE = ("/tmp", "/var/tmp", "/run")
 _MORTAL = ["--unshare-user", "--unshare-pid", "--die-with-parent", "--new-session"]
+_KERNEL_SETTINGS = Path("/proc/sys")
+# Each that can forbid user namespaces: who does so, the value that forbids them, and one that allows them.
+_NAMESPACE_SETTINGS = {
+    "kernel.apparmor_restrict_unprivileged_userns": ("AppArmor", "1", "0"),
+    "kernel.unprivileged_userns_clone": ("the kernel", "0", "1"),
+    "user.max_user_namespaces": ("the kernel", "0", "10000"),
+}
 
 
 class IsolationError(WorlddoorError):
@@ -47,7 +54,7 @@ class Sandbox:
         self._arguments = [*arguments, "--setenv", "TMPDIR", "/tmp"]
         tried = subprocess.run(self.confine(["/bin/sh", "-c", ":"]), capture_output=True, text=True)
         if tried.returncode:
-            raise IsolationError(f"bubblewrap cannot make a sandbox here: {tried.stderr.strip()}")
+            raise IsolationError(f"bubblewrap cannot make a sandbox here: {tried.stderr.strip()}{_cure()}")
 
     def confine(self, argv: Sequence[str], cwd: Path | None = None, own_file: Path | None = None) -> list[str]:
         """`own_file` can be read in this sandbox alone."""
@@ -64,6 +71,14 @@ def traces(file: Path) -> Iterator[Path]:
     yield file
     yield from file.parent.glob(f"__pycache__/{glob.escape(file.stem)}.*.pyc")
     yield from (folder / ".git" for folder in file.resolve().parents)
+
+
+def _cure() -> str:
+    for name, (who, forbidding, allowing) in _NAMESPACE_SETTINGS.items():
+        with suppress(OSError):
+            if (_KERNEL_SETTINGS / name.replace(".", "/")).read_text().strip() == forbidding:
+                return f". Here {who} forbids user namespaces: `sudo sysctl -w {name}={allowing}` allows them for all"
+    return ""
 
 
 def _code(commands: Iterable[str], working: set[Path]) -> Iterator[Path]:

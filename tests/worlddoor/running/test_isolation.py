@@ -173,6 +173,22 @@ def test_isolation_that_cannot_be_had_holds_the_trial(project, world, tmp_path, 
     assert world.requests == []
 
 
+@pytest.mark.parametrize(("value", "is_the_cause"), [("1\n", True), ("0\n", False)])
+def test_apparmor_is_named_with_its_cure_only_where_it_forbids_namespaces(tmp_path, monkeypatch, value, is_the_cause):
+    (tmp_path / "kernel").mkdir()
+    (tmp_path / "kernel" / "apparmor_restrict_unprivileged_userns").write_text(value)
+    (tmp_path / "bwrap").write_text("#!/bin/sh\necho bwrap: setting up uid map: Permission denied >&2; exit 1")
+    (tmp_path / "bwrap").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr("worlddoor.running.isolation._KERNEL_SETTINGS", tmp_path)
+
+    with pytest.raises(IsolationError, match="uid map: Permission denied") as raised:
+        Sandbox([], [])
+
+    cure = "AppArmor forbids user namespaces: `sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0`"
+    assert (cure in str(raised.value)) == is_the_cause
+
+
 def test_a_sidecar_whose_bare_address_leads_to_a_world_is_warned_of_and_cannot_isolate(tmp_path, serve, world):
     contract = tmp_path / "own.toml"
     contract.write_text(CONTRACT.read_text().replace('"shop"', '"bare_address"'))
