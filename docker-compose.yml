@@ -44,7 +44,8 @@ services:
       serve /contract.toml --world http://world:9100 --host 0.0.0.0 --port 8080 --control-port 8081
       --public-url http://door:8080 --env-file /channels/door.env
     environment:
-      WORLDDOOR_DATABASE_URL: postgresql://worlddoor:${POSTGRES_PASSWORD:-worlddoor}@postgres:5432/worlddoor
+      WORLDDOOR_DATABASE_URL: postgresql://worlddoor@postgres:5432/worlddoor
+      PGPASSWORD: ${POSTGRES_PASSWORD:-worlddoor}   # in the URL, a / or @ would have to be escaped
     volumes:
       - ./examples/returns/contract.toml:/contract.toml:ro
       - keys:/home/worlddoor/state

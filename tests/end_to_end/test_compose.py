@@ -37,6 +37,15 @@ def test_the_agent_gets_its_channels_and_no_secret(project):
     assert [(volume["source"], volume["read_only"]) for volume in agent["volumes"]] == [("channels", True)]
 
 
+def test_any_password_reaches_the_database_as_it_was_given(project):
+    env = os.environ | {"POSTGRES_PASSWORD": "a/b@c:%41 #?"}
+    config = subprocess.check_output(["docker-compose", "config", "--format", "json"], cwd=ROOT, env=env)
+    door, postgres = (json.loads(config)["services"][name]["environment"] for name in ("door", "postgres"))
+
+    assert door["PGPASSWORD"] == postgres["POSTGRES_PASSWORD"] == env["POSTGRES_PASSWORD"]
+    assert door["WORLDDOOR_DATABASE_URL"] == "postgresql://worlddoor@postgres:5432/worlddoor"
+
+
 def test_each_service_waits_for_the_health_of_those_it_needs(project):
     services = project["services"]
     awaited = {name: need for service in services.values() for name, need in service.get("depends_on", {}).items()}
