@@ -1,5 +1,7 @@
 """Keeps what the runner sees of one trial, and turns it into a graded and signed bundle."""
 
+import errno
+import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -48,6 +50,13 @@ def ungraded(bundle: Bundle, name: str, code: NoticeCode, detail: str) -> Result
     return result
 
 
+def _with_cure(failure: object) -> str:
+    """By its text, since this error often comes wrapped in another."""
+    if os.strerror(errno.EMFILE) in str(failure):
+        return f"{failure}. Lower --jobs, or raise the limit with `ulimit -n`."
+    return str(failure)
+
+
 def _said(agent: AgentFacts) -> dict[str, Any]:
     return {"reply": agent.reply, "transcript": [message.model_dump() for message in agent.transcript]}
 
@@ -68,7 +77,7 @@ class Recording:
         self._clock_offset = door_time - min(max(door_time, asked_at), datetime.now(UTC))
 
     def note(self, code: NoticeCode, detail: object) -> None:
-        self._notices.append(Notice(code=code, detail=self._safe(str(detail))))
+        self._notices.append(Notice(code=code, detail=self._safe(_with_cure(detail))))
 
     def keep_state(self, fact: str, state: Any) -> None:
         try:
@@ -125,7 +134,7 @@ class Recording:
 
     def abandon(self, error: Exception) -> Result:
         """In place of `finish`, if that raised."""
-        name, detail = self._safe([self.case.scenario.name, f"the trial could not be recorded: {error}"])
+        name, detail = self._safe([self.case.scenario.name, f"the trial could not be recorded: {_with_cure(error)}"])
         return ungraded(self._bundle, name, NoticeCode.HARNESS_FAILED, detail)
 
     def _keep(self, agent: AgentFacts, servers: Mapping[str, ProcessFacts], world_unreachable: bool) -> None:

@@ -1,4 +1,4 @@
-"""A sidecar whose background task fails, or that may open few files."""
+"""A background task that fails, and a process that may open too few files."""
 
 import resource
 
@@ -8,6 +8,7 @@ from proxy.runtime import server
 from tests.conftest import CONTRACT
 from tests.harness.commands import eventually
 from tests.harness.sidecar import HTTP
+from tests.worlddoor.running.project import Project
 
 # The heartbeat fails in the one process that removes the file.
 SABOTAGE = """
@@ -22,6 +23,14 @@ def beat(self, original=Heartbeat.beat):
     raise RuntimeError("a bug")
 
 Heartbeat.beat = beat
+"""
+NO_MORE_PIPES = """
+import errno, os
+
+def pipe():
+    raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
+
+os.pipe = pipe
 """
 
 
@@ -72,3 +81,14 @@ def test_the_limit_on_files_is_raised_or_its_cure_is_given(monkeypatch, caplog, 
 
     assert limits[0] == raised
     assert ("need 4160. Raise the limit (ulimit -n)" in caplog.text) == advice
+
+
+def test_a_run_that_is_out_of_files_gives_no_verdict_and_the_cure(tmp_path, sidecar, world):
+    (tmp_path / "sitecustomize.py").write_text(NO_MORE_PIPES)
+    project = Project(tmp_path, sidecar)
+    project.scenario("one")
+
+    done = project.run("--world", world.url, env={"PYTHONPATH": str(tmp_path)})
+
+    assert done.returncode == 3
+    assert "Too many open files. Lower --jobs, or raise the limit with `ulimit -n`." in done.stdout
