@@ -1,13 +1,14 @@
 """JSON for a reader. Long values give way first, so that the keys after one stay in view."""
 
 import json
-from itertools import islice
+from collections.abc import Iterable
+from itertools import accumulate, islice, takewhile
 from typing import Any
 
 from worlddoor.report.text import cut
 
-_ROOM_FOR_A_KEY = 12
-_SHORTEST_TEXT = 60
+_LEAST_FOR_A_VALUE = 100
+_LEAST_FOR_AN_ITEM = 1000
 
 
 def as_json(value: Any, room: int) -> str:
@@ -17,17 +18,22 @@ def as_json(value: Any, room: int) -> str:
 
 def _fitted(value: Any, room: int) -> Any:
     if isinstance(value, str):
-        return cut(value, max(room, _SHORTEST_TEXT))
-    if not isinstance(value, dict | list) or (size := _size(value)) <= max(room, _SHORTEST_TEXT):
+        return cut(value, room)
+    if not isinstance(value, dict | list) or _size(value) <= room:
         return value
     if isinstance(value, list):
-        kept = max(len(value) * room // size, 1)
+        kept = _how_many((min(_size(item), _LEAST_FOR_AN_ITEM, room) + 2 for item in value), room + 2)
         items = _sharing(value[:kept], room)
         return [*items, f"… [cut: {len(value) - kept:,} more items]"] if kept < len(value) else items
-    keys = list(islice(value, room // _ROOM_FOR_A_KEY))
+    needs = (len(key) + min(_size(item), _LEAST_FOR_A_VALUE) for key, item in value.items())
+    keys = list(islice(value, _how_many(needs, room)))
     items = _sharing([value[key] for key in keys], room)
     more = {"…": f"[cut: {len(value) - len(keys):,} more keys]"} if len(keys) < len(value) else {}
-    return {cut(key, room): item for key, item in zip(keys, items, strict=True)} | more
+    return dict(zip(keys, items, strict=True)) | more
+
+
+def _how_many(needs: Iterable[int], room: int) -> int:
+    return len(list(takewhile(lambda total: total <= room, accumulate(needs))))
 
 
 def _sharing(values: list[Any], room: int) -> list[Any]:

@@ -7,8 +7,8 @@ from worlddoor.bundle import Bundle
 from worlddoor.report.summary import Gate, Summary
 
 
-@pytest.fixture(scope="session")
-def graded():
+@pytest.fixture(name="graded", scope="session")
+def graded_fixture():
     """Makes the result of a two-second trial."""
 
     def make(verdict="passed", **fields):

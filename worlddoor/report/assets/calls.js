@@ -26,7 +26,12 @@ function describeLines(trial) {
     const texts = stderr.replace(/\n$/, "").split("\n");
     return times.map((at, index) => ({ caller, time: at - trial.origin, name: texts.at(index - times.length) ?? "" }));
   });
-  return lines.map((line, n) => ({ ...line, kind: "stderr", id: `line${n}`, address: address(trial.name, `line${n}`) }));
+  return lines.map((line, n) => ({
+    ...line,
+    kind: "stderr",
+    id: `line${n}`,
+    address: address(trial.name, `line${n}`),
+  }));
 }
 
 /** Lines of one process with nothing between them share a `run`, so that a traceback can be read whole. */

@@ -25,6 +25,12 @@ const tableRow = (values) => html("tr", {}, wrapEach("td", wrapEach("div", value
 const table = (rows) => html("table", { class: "rows" }, rows.map(tableRow));
 const note = (text) => html("p", { class: "muted" }, text);
 const notice = (...children) => html("p", { class: "notice" }, children);
+const breakable = (name) =>
+  html(
+    "bdi",
+    {},
+    name.split(/(?<=_)/).map((part) => [part, html("wbr")]),
+  );
 const prose = (text) => html("p", { class: "prose", dir: "auto" }, text);
 
 /** Each quoted string gets its own direction, so that Hebrew inside JSON or a sentence reads in the right order. */
@@ -46,7 +52,8 @@ const TONES = {
 const tone = (word) => Object.keys(TONES).find((name) => TONES[name].includes(word)) ?? "doubt";
 const spaced = (word) => word.replaceAll("_", " ");
 const badge = (word, text = spaced(word)) => span(`badge ${tone(word)}`, `${SIGNS[tone(word)]} ${text}`);
-const sign = (word) => html("span", { class: `sign ${tone(word)}`, role: "img", "aria-label": spaced(word) }, SIGNS[tone(word)]);
+const sign = (word) =>
+  html("span", { class: `sign ${tone(word)}`, role: "img", "aria-label": spaced(word) }, SIGNS[tone(word)]);
 
 const count = (number) => number.toLocaleString("en");
 const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;

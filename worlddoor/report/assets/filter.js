@@ -4,18 +4,19 @@ const OUTCOME_TAGS = "pending|committed|redirected|rejected|failed|unknown|refus
 const TAG = new RegExp(`^(${OUTCOME_TAGS}|read|write|fault|stderr|[2-5]xx|#\\d+|(turn|rule|status):.+)$`);
 
 const folded = (text) => text.normalize("NFKC").toLowerCase();
+const turnOf = (call) => (call.caller === "harness" ? null : (call.turn ?? 0));
 
 function tagsOf(entry) {
   if (entry.kind === "stderr") return ["stderr"];
   const statuses = [entry.status, entry.world_status].filter(Boolean).map(String);
   return [
     `#${entry.id}`,
-    `turn:${entry.turn ?? 0}`,
+    `turn:${turnOf(entry)}`,
     entry.outcome,
     entry.write ? "write" : "read",
     ...(entry.fault ? ["fault", "faulted"] : []),
     ...statuses.flatMap((status) => [`status:${status}`, `${status[0]}xx`]),
-    ...Object.keys(entry.rules ?? {}).map((id) => folded(`rule:${id}`)),
+    ...Object.entries(entry.rules ?? {}).flatMap(([id, state]) => [`rule:${id}`, `rule:${id}=${state}`].map(folded)),
   ];
 }
 

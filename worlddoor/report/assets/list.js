@@ -46,7 +46,9 @@ class EntryList {
   draw() {
     const top = this.node.scrollTop;
     const inView = (entry) => entry.top + heightOf(entry) > top && entry.top < top + LIST_HEIGHT;
-    const rows = this.entries.map((entry, index) => (inView(entry) || entry === this.selected) && this.row(entry, index));
+    const rows = this.entries.map(
+      (entry, index) => (inView(entry) || entry === this.selected) && this.row(entry, index),
+    );
     this.rows.replaceChildren(...rows.filter(Boolean));
   }
 

@@ -46,9 +46,13 @@ function showOverview(main, run) {
 
 function scenarioName({ scenario, status, reason, trials }) {
   const worst = worstTrial(trials);
-  const name = html("bdi", {}, scenario);
+  const name = breakable(scenario);
   const why = reason ?? (worst?.status ? causeOf(worst) : null);
-  return div("scenario", sign(STATUS_WORDS[status]), div("", worst ? link(address(worst.bundle), name) : name, why && note(why)));
+  return div(
+    "scenario",
+    sign(STATUS_WORDS[status]),
+    div("", worst ? link(address(worst.bundle), name) : name, why && note(why)),
+  );
 }
 
 function causeOf({ verdict, reason }) {

@@ -3,7 +3,12 @@
 const OVERVIEW = "#/summary";
 const EXPLORATION = "#/explore";
 
-const block = (id) => document.getElementById(id)?.textContent.trimEnd().split("\n").map((line) => JSON.parse(line));
+const block = (id) =>
+  document
+    .getElementById(id)
+    ?.textContent.trimEnd()
+    .split("\n")
+    .map((line) => JSON.parse(line));
 const [run] = block("run");
 const [exploration] = block("explore") ?? [];
 const trials = run.scenarios.flatMap((scenario) => scenario.trials);
@@ -11,7 +16,12 @@ let shown = {};
 
 function banner() {
   const { exit_status, headline } = exploration ?? run;
-  const verdict = html("p", { class: `headline ${tone(STATUS_WORDS[exit_status])}` }, sign(STATUS_WORDS[exit_status]), headline);
+  const verdict = html(
+    "p",
+    { class: `headline ${tone(STATUS_WORDS[exit_status])}` },
+    sign(STATUS_WORDS[exit_status]),
+    headline,
+  );
   return html("header", { class: "top" }, html("strong", {}, "worlddoor"), muted(run.version), verdict);
 }
 
@@ -20,7 +30,13 @@ function trialLink({ bundle, verdict, reason, status, worker_failed, earlier_att
   const remark = worker_failed ? "worker failed" : earlier_attempts.length && "retried";
   const words = folded(`${bundle} ${spaced(word)} ${remark || ""}`);
   const attributes = { href: address(bundle), title: `${bundle}\n${reason}`, "data-words": words, tabindex: -1 };
-  return html("a", attributes, sign(word), span("bundle", bundle), remark && html("small", { class: "doubt" }, remark));
+  return html(
+    "a",
+    attributes,
+    sign(word),
+    span("bundle", breakable(bundle)),
+    remark && html("small", { class: "doubt" }, remark),
+  );
 }
 
 /** The trials are one stop for the Tab key, however many they are, and the arrow keys move among them. */
@@ -66,10 +82,13 @@ class TrialList {
 function standing(name) {
   const attempt = ({ bundle, reason }) => [link(address(bundle), bundle), `: ${reason}`];
   const retry = trials.find((trial) => trial.earlier_attempts.some(({ bundle }) => bundle === name));
-  if (retry) return notice("This attempt does not count. It was retried as ", link(address(retry.bundle), retry.bundle), ".");
+  if (retry)
+    return notice("This attempt does not count. It was retried as ", link(address(retry.bundle), retry.bundle), ".");
   const trial = trials.find(({ bundle }) => bundle === name);
   return [
-    trial.status === 1 && trial.verdict === "passed" && notice(`${causeOf(trial)} Under --strict-workers, that fails the trial.`),
+    trial.status === 1 &&
+      trial.verdict === "passed" &&
+      notice(`${causeOf(trial)} Under --strict-workers, that fails the trial.`),
     trial.earlier_attempts.map((each) => notice("An earlier attempt does not count. ", attempt(each))),
   ];
 }
@@ -114,7 +133,8 @@ function route(event) {
     skip.textContent = shown.calls ? "Skip to the calls" : "Skip the list of trials";
     // The link that led here may be gone, or far above.
     if (event) document.querySelector("main").scrollIntoView();
-    if (event && !trialList.node.contains(document.activeElement)) document.querySelector("main").focus({ preventScroll: true });
+    if (event && !trialList.node.contains(document.activeElement))
+      document.querySelector("main").focus({ preventScroll: true });
   }
   shown.calls?.open(id);
   if (id) shown.calls?.focus();

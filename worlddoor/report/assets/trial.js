@@ -46,17 +46,18 @@ function heading(trial) {
     !trial.unreadable && attribution(trial),
     trial.trial_id && `trial ${trial.trial_id}`,
   ];
-  const title = html("h1", {}, html("bdi", {}, trial.scenario), badge(trial.verdict));
+  const title = html("h1", {}, breakable(trial.scenario), badge(trial.verdict));
   const reason = html("p", { class: "reason" }, quoting(trial.reason));
   return html("header", {}, title, reason, note(facts.filter(Boolean).join("  ·  ")));
 }
 
+const rowLinks = (name, ids) => ids.length && span("links", ...ids.map((id) => link(address(name, id), `#${id}`)));
+
 function checksCard({ name, checks }) {
-  const links = (ids) => ids.length && span("links", ...ids.map((id) => link(address(name, id), `#${id}`)));
   const rows = worstFirst(checks).map(({ result, id, subject, reason, rows }) => [
     badge(result),
     [code(id), subject !== "task" && div("muted", subject)],
-    [quoting(reason), " ", links(rows)],
+    [quoting(reason), " ", rowLinks(name, rows)],
   ]);
   return card("Checks", rows.length ? table(rows) : note("No check was graded."));
 }
@@ -73,20 +74,36 @@ function firstLinks(calls, some, query, linkTo) {
 }
 
 function rulesCard({ rules }, calls) {
-  const rows = worstFirst(rules).map(({ result, id, mode, summary, reason }) => {
-    const judged = calls?.calls.filter((call) => Object.hasOwn(call.rules ?? {}, id)) ?? [];
-    const findings = ["broken", "in_doubt", "refused", "kept"].map((finding) => {
-      const some = judged.filter((call) => call.rules[id] === finding);
-      const links = firstLinks(calls, some, `rule:${id}`, (call) => callLink(call));
-      return some.length && div("links", badge(finding, `${count(some.length)} ${spaced(finding)}`), links);
+  const row = ({ result, id, mode, summary, reason }) => {
+    const judged = ["broken", "in_doubt", "refused", "kept"].map((state) => {
+      const some = calls?.calls.filter((call) => call.rules?.[id] === state) ?? [];
+      const links = firstLinks(calls, some, `rule:${id}=${state}`, (call) => callLink(call));
+      return some.length && span("links", badge(state, `${count(some.length)} ${spaced(state)}`), links);
     });
-    return [badge(result), [code(id), div("muted", mode)], [div("muted", quoting(summary)), quoting(reason), findings]];
-  });
-  return card("Rules", table(rows));
+    const why = result !== "passed" && div("", quoting(reason));
+    return [
+      badge(result),
+      [code(id), div("muted", mode)],
+      [div("muted", quoting(summary)), why, div("judged", judged)],
+    ];
+  };
+  const idle = rules.filter(({ result, judged }) => result === "passed" && !judged);
+  const busy = worstFirst(rules).filter((rule) => !idle.includes(rule));
+  const summary = html("summary", {}, `${counted(idle.length, "rule")} judged no call`);
+  return card(
+    "Rules",
+    busy.length && table(busy.map(row)),
+    idle.length && html("details", {}, summary, table(idle.map(row))),
+  );
 }
 
 function inputCard({ input }) {
-  return card("Input", input ? prose(input) : note(input === "" ? "The scenario has none." : "The bundle has no scenario that can be read."));
+  return card(
+    "Input",
+    input
+      ? prose(input)
+      : note(input === "" ? "The scenario has none." : "The bundle has no scenario that can be read."),
+  );
 }
 
 function replyCard({ reply }) {
@@ -95,9 +112,10 @@ function replyCard({ reply }) {
 
 /** A turn begins with the user's message, and its calls stand between that and the answer. */
 function conversationCard({ transcript }, calls) {
-  const step = (call) => html("a", { href: call.address }, icon(call.kind), `#${call.id}`, code(call.name), ending(call));
+  const step = (call) =>
+    html("a", { href: call.address }, icon(call.kind), `#${call.id}`, code(call.name), ending(call));
   const steps = (turn) => {
-    const some = calls?.calls.filter((call) => (call.turn ?? 0) === turn && call.caller !== "harness") ?? [];
+    const some = calls?.calls.filter((call) => turnOf(call) === turn) ?? [];
     return some.length && html("li", { class: "steps" }, firstLinks(calls, some, `turn:${turn}`, step));
   };
   let turn = 0;
@@ -118,12 +136,13 @@ function outputCard({ processes, calls }) {
 }
 
 function changesCard({ name, changes, state_changes }) {
-  const text = (line) => (line.call === null ? line.text : link(address(name, line.call), quoting(line.text)));
-  const rows = Object.entries(changes).flatMap(([caller, lines]) =>
-    lines.map((line, index) => [index === 0 && caller, badge(line.kind), text(line)]),
-  );
-  const diff = state_changes.length && [html("h4", {}, "State"), pre(state_changes.join("\n"))];
-  return card("World changes", rows.length ? table(rows) : note("None was recorded."), diff);
+  const row = ({ kind, text, call }) => [
+    badge(kind),
+    [quoting(text), " ", rowLinks(name, call === null ? [] : [call])],
+  ];
+  const callers = Object.entries(changes).map(([caller, lines]) => [html("h3", {}, caller), table(lines.map(row))]);
+  const diff = state_changes.length && [html("h3", {}, "State"), pre(state_changes.join("\n"))];
+  return card("World changes", callers.length ? callers : note("None was recorded."), diff);
 }
 
 function workersCard({ workers }) {
