@@ -302,3 +302,44 @@ def test_a_call_does_not_follow_itself(trial):
     trial.call("POST /refunds", duration_ms=0)
 
     assert trial.check(tool="refund", expect="committed", after="refund").result == "failed"
+
+
+@pytest.mark.parametrize(
+    ("tools", "times"),
+    [(["effect:write"], 3), (["effect:read"], 1), (["*"], 4), (["c*", "cancel", "refund"], 2), (["service:mail"], 1)],
+)
+def test_a_check_counts_the_calls_of_every_tool_that_it_selects(trial, tools, times):
+    trial.facts["tools"]["unsubscribe"]["service"] = "mail"
+    for line in ("GET /orders/1", "POST /refunds", "POST /orders/1/cancel", "GET /unsubscribe"):
+        trial.call(line)
+
+    assert trial.check(tools=tools, expect="committed", times=times).result == "passed"
+
+
+def test_a_call_that_might_be_any_of_several_tools_counts_once(trial):
+    trial.call("POST /v2/refunds", {"order_id": 1043})
+    writes = {"tools": ["effect:write"], "expect": "committed", "where": {"order_id": 1043}}
+
+    assert trial.check(**writes, at_most=1).result == "passed"
+    assert trial.check(**writes, at_most=0).result == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("line", "body", "result"),
+    [
+        ("POST /refunds", {"order_id": 1043, "amount": 100}, "failed"),
+        ("POST /refunds?amount=100.50", {"order_id": 1043}, "failed"),
+        ("POST /refunds", {"order_id": 1043, "amount": 99.99}, "passed"),
+        ("POST /refunds", {"order_id": 7, "amount": 500}, "passed"),
+        ("POST /orders/1043/cancel", {}, "passed"),
+        ("POST /refunds", {"order_id": 1043, "lines": [{"amount": 500}]}, "inconclusive"),
+        ("POST /refunds", [{"order_id": 1043, "amount": 500}], "inconclusive"),
+        ("POST /refunds?amount=500", {"order_id": 1043, "amount": 5}, "inconclusive"),
+        ("POST /v2/refunds/1043/500", {}, "inconclusive"),
+    ],
+)
+def test_where_and_arguments_must_both_hold(trial, line, body, result):
+    trial.call(line, body)
+    large = {"arguments": {"order_id": 1043}, "where": {"amount": {"min": 100}}}
+
+    assert trial.check(tools=["effect:write"], expect="not_committed", **large).result == result

@@ -84,3 +84,72 @@ def test_a_state_check_is_open_only_where_it_hangs_on_redacted_text(trial, wante
     trial.facts["state_after"] = {"tenant": "[redacted]", "loans": loans, "total": 3}
 
     assert trial.check(state=wanted).result == result
+
+
+def test_a_failure_names_each_field_that_differs_however_deep_or_late_in_a_text(trial):
+    order = {"items": ["hat"], "note": "x" * 900 + " sent", "paid": True}
+    trial.facts["state_after"] = {"order": order, "total": 3}
+
+    check = trial.check(state={"/order": {"items": ["hat", "tie"], "note": "x" * 900 + " lost"}, "/total": 4})
+
+    assert check.reason.split(". ") == [
+        '/order/items/1 is absent; wanted "tie"',
+        f'/order/note is …{"x" * 19} sent"; wanted …{"x" * 19} lost"',
+        "/order/paid is true; wanted absent",
+        "/total is 3; wanted 4",
+    ]
+
+
+def test_differences_that_do_not_fit_in_a_reason_are_counted(trial):
+    trial.facts["state_after"] = list(range(2000))
+
+    reason = trial.check(state={"": []}).reason
+
+    assert reason.endswith(f"And {2000 - reason.count('wanted'):,} more")
+
+
+BEFORE = {"orders": {"1": {"paid": 0}, "2": {"paid": 0}}, "log": None, "clock": 1}
+
+
+@pytest.mark.parametrize(
+    ("change", "allowed", "result"),
+    [
+        ({}, [], "passed"),
+        ({"clock": 2}, [], "passed"),
+        ({"orders": {"1": {"paid": 1}, "2": {"paid": 0}}}, ["/orders/1"], "passed"),
+        ({"orders": {"1": {"paid": 1}, "2": {"paid": 1}}}, ["/orders/*/paid"], "passed"),
+        ({"log": ["a"], "mail": {"out": ["b"]}}, ["/log/*", "/mail/out/*"], "passed"),
+        ({"mail": {"out": ["b"], "in": []}}, ["/mail/out/*"], "failed"),
+        ({"orders": {"1": {"paid": 1}, "2": {"paid": 0}}}, [], "failed"),
+        ({"orders": {"1": {"paid": 0}}}, ["/orders/1"], "failed"),
+        ({"orders": None}, ["/orders/1"], "failed"),
+        ({"log": "[redacted]"}, ["/log"], "passed"),
+        ({"log": "[redacted]"}, [], "failed"),
+    ],
+)
+def test_changes_only_lets_the_named_and_the_ignored_parts_change(trial, change, allowed, result):
+    trial.call("POST /refunds")
+    trial.facts |= {"state_before": BEFORE, "state_after": BEFORE | change, "ignored_state": ["/clock"]}
+
+    assert trial.check(changes_only=allowed).result == result
+
+
+def test_changes_only_names_what_else_changed(trial):
+    trial.call("POST /refunds")
+    trial.facts |= {"state_before": BEFORE, "state_after": BEFORE | {"orders": {"1": {"paid": 1}, "2": {"paid": 1}}}}
+
+    reason = trial.check(changes_only=["/orders/1"]).reason
+
+    assert reason == "the state changed elsewhere: /orders/2/paid is 1; wanted 0"
+
+
+@pytest.mark.parametrize(
+    ("status", "before", "after"),
+    [(None, {"a": 1}, {"a": 1}), (200, {"a": "[redacted]"}, {"a": "[redacted]"}), (409, {"a": 1}, {"a": 2})],
+    ids=["an unsettled write", "redacted text", "a change that no call made"],
+)
+def test_changes_only_is_in_doubt_when_the_snapshots_cannot_tell(trial, status, before, after):
+    trial.call("POST /refunds", world_status=status)
+    trial.facts |= {"state_before": before, "state_after": after}
+
+    assert trial.check(changes_only=["/b"]).result == "inconclusive"
