@@ -113,6 +113,10 @@ class Client:
         query = f"?service={quote(service, safe='')}" if service else ""
         return self._record(HookAnswer, "POST", _path("worlds", world, "hooks", hook) + query, body)
 
+    def call_tool(self, world: str, tool: str, arguments: Mapping[str, Any]) -> HookAnswer:
+        """Call a tool through the door as the harness, to which no list, rule or fault applies."""
+        return self._record(HookAnswer, "POST", _path("worlds", world, "tools", tool), dict(arguments))
+
     def now(self) -> datetime:
         """By the database's clock, which the log and the deadlines go by."""
         return datetime.fromisoformat(self._call("GET", "/v1/time")["now"])

@@ -97,6 +97,7 @@ class Control:
             self._route("GET", world, self._get_world),
             self._route("DELETE", world, self._delete_world),
             self._route("POST", world + "/hooks/{hook}", self._call_hook),
+            self._route("POST", world + "/tools/{tool}", self._call_tool),
             self._route("GET", world + "/unsettled", self._list_unsettled),
             self._route("POST", world + "/trials", self._start_trial, status=201),
             self._route("GET", "/v1/trials", self._list_trials),
@@ -174,14 +175,30 @@ class Control:
         hooks, name = contract.hooks_of(service), request.path_params["hook"]
         if name not in hooks:
             raise NotFoundError(unknown("hook", name, hooks))
-        world, limit = self._world(request), self._setup.limits.max_body_bytes
-        redactor = self._setup.redactor_of(world)
-        if world.trial_id:
+        if (world := self._world(request)).trial_id:
             closing.wait_for_calls(self._database, world.trial_id)
         head = [(b"content-type", b"application/json")] if fixture else []
         call = requests.Request(hooks[name].method, hooks[name].fill({}), "", head, fixture)
-        answer = from_thread.run(self._pipeline.handle, IncomingRequest(world.id, HARNESS, call, service=service))
-        body = from_thread.run(answer.read, limit)
+        return self._send(world, IncomingRequest(world.id, HARNESS, call, service=service))
+
+    def _call_tool(self, request: Request, body: bytes) -> Record:
+        contract, name, arguments = self._setup.contract, request.path_params["tool"], _parse(body or b"{}")
+        if not (tool := contract.tools_by_name.get(name)):
+            raise NotFoundError(unknown("tool", name, contract.tools))
+        if not isinstance(arguments, dict):
+            raise InputError("a tool's arguments are a JSON object")
+        # Some worlds refuse a write that has no idempotency key.
+        source, _, key = (contract.tools[name].idempotency_key or "").partition(":")
+        head = [(key.lower().encode(), str(uuid4()).encode())] if source == "header" else []
+        call, action = requests.build(contract.routers[tool.service], tool, arguments, head)
+        if problem := action.flaw or action.ambiguity:
+            raise InputError(problem)
+        world = self._world(request)
+        return self._send(world, IncomingRequest(world.id, HARNESS, call, action=action, service=tool.service))
+
+    def _send(self, world: WorldRow, call: IncomingRequest) -> Record:
+        answer = from_thread.run(self._pipeline.handle, call)
+        body, redactor = from_thread.run(answer.read, self._setup.limits.max_body_bytes), self._setup.redactor_of(world)
         return HookAnswer(status=answer.status, result=redactor.value(body.json()) if body else None)
 
     def _list_unsettled(self, request: Request, _: bytes) -> dict[str, Any]:

@@ -36,7 +36,7 @@ class Parser:
 
     def _action(self, incoming: IncomingRequest, request: Request) -> Action:
         if incoming.caller == HARNESS:
-            return Action()
+            return incoming.action or Action()
         return incoming.action or self._setup.contract.resolve(incoming.service, request.method, request.path)
 
     def channel_url(self, incoming: IncomingRequest, service: str | None) -> BaseUrl | None:

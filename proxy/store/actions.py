@@ -28,7 +28,8 @@ _UNSETTLED = """
          greatest(a.at, CASE WHEN a.fault = 'commit_after_timeout' THEN t.released_at END) AS sent_at
     WHERE a.id IN (SELECT id FROM worlddoor.action_log WHERE outcome = 'pending'
                    UNION ALL SELECT action_id FROM worlddoor.abandoned_calls)
-      AND a.caller <> 'harness' AND sent_at > clock_timestamp() - %s AND server = ANY (%s)
+      AND (a.caller <> 'harness' OR a.agent_tool IS NOT NULL)  -- which leaves out the hooks
+      AND sent_at > clock_timestamp() - %s AND server = ANY (%s)
       AND (t.id = %s OR t.ended_at IS NOT NULL)
     ORDER BY a.id"""
 

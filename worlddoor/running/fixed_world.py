@@ -82,7 +82,7 @@ class FixedWorld:
     def notices(self, trial: Trial, *, was_cut_off: bool, idle: threading.Event | None) -> list[tuple[NoticeCode, str]]:
         stale, unproven, after_answer, intruding = RowIds(), RowIds(), RowIds(), RowIds()
         for row in self._client.actions(trial.trial_id):
-            if row.caller == str(HARNESS) and row.at < self._quiet_at:
+            if row.caller == str(HARNESS) and not row.agent_tool and row.at < self._quiet_at:
                 intruding.add(row.id)
             elif row.caller and Caller.parse(row.caller).under_test and (trace := _trace_of(row)) != trace_id(trial):
                 (stale if trace in self._earlier else unproven).add(row.id)
