@@ -94,4 +94,4 @@ print(*sorted({name.partition(".")[0] for name in sys.modules.keys() - before} -
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
 
-    assert done.stdout == "door sealing worlddoor\n"
+    assert set(done.stdout.split()) - {"_missing_stdlib_info"} == {"door", "sealing", "worlddoor"}  # Python 3.15's own

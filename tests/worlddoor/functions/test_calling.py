@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import inspect
 import pickle
 import threading
 from contextlib import closing
@@ -46,7 +47,7 @@ def bound(name, body, *others):
     """`body` as the tool of that name, and as a blocking function even if it is async."""
     body.__name__ = name
     tool = bind_tools([body, *others])[0]
-    return (lambda *a, **k: asyncio.run(tool(*a, **k))) if asyncio.iscoroutinefunction(tool) else tool
+    return (lambda *a, **k: asyncio.run(tool(*a, **k))) if inspect.iscoroutinefunction(tool) else tool
 
 
 @pytest.fixture(params=["plain", "async"])

@@ -83,7 +83,7 @@ def test_aliases_and_merges_are_written_out(document, contract_of):
         pytest.param("api.yaml", ALIAS_BOMB, "aliases expand to more than 32 MiB", id="aliases"),
         pytest.param("api.yaml", "- " * 200_000, "nested more than 64 deep", id="deep YAML"),
         pytest.param("api.json", '{"a":' * 200_000, "nested more than 64 deep", id="deep JSON"),
-        ("api.json", '{"a": 1,\n}', "as JSON: .* line 2"),
+        ("api.json", '{"a": 1,\nb}', "as JSON: .* line 2"),
         ("api.json", '{"a": 1, "a": 2}', 'the key "a" is repeated'),
     ],
 )
