@@ -63,7 +63,7 @@ def test_evidence_holds_the_participant_only_as_a_pseudonym_of_this_attempt_and_
     assert len({pseudonym for each in found for pseudonym in (each.call, each.participant)}) == 6
 
 
-@pytest.mark.parametrize("id", ["", "AD_", "AJ_7hQk2", "AD_7hQk2\n", "AD_ann@example.com", PINS["dispatch_id"]])
+@pytest.mark.parametrize("id", ["", "AD_", "AJ_7hQk2", "AD_7hQk2\n", "AD_ann@example.com", "dispatch_" + "a" * 32])
 def test_a_livekit_attempt_takes_no_job_id_or_anything_else_for_a_dispatch_id(problems, id):
     [line] = problems(bind_dispatch, ATTEMPT, TRIAL, id, "http://door")
 
