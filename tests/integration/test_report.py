@@ -167,7 +167,20 @@ def test_a_calls_details_start_at_their_top_and_keep_the_keys_after_a_long_value
     report.go("twice/49")
     assert report.one(".got pre").get_property("scrollTop") == 0
     report.go("twice/45")
-    assert '"state": "shipped"' in report.texts(".got pre")[0]
+    assert '"state": "shipped"' in report.text(".got pre")
+    assert report.one(".got pre").rect["height"] < 300
+    report.one(".got button").click()
+    assert "more characters]" in report.text(".got pre")
+
+
+def test_a_crash_opens_on_the_agents_last_words(show, bundle, graded):
+    agent = {"exit_code": 1, "stderr": "Traceback\nKeyError\n", "stderr_times": [moment(1)] * 2}
+
+    report = show(bundle("crash", graded("failed", callers=["agent"], processes={"agent": agent}), [row(123456, 0)]))
+
+    assert report.text(".details mark") == "KeyError"
+    number = report.one(".number")
+    assert number.get_property("scrollWidth") == number.get_property("clientWidth")
 
 
 def test_the_keyboard_reaches_the_calls_at_once_and_the_trials_are_one_stop(show, twice, bundle, graded):

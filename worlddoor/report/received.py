@@ -8,7 +8,7 @@ from typing import Any
 from door.decision import refusal_body
 from door.faults import Mode
 from door.messages import answers
-from door.outcomes import Flag
+from door.outcomes import Flag, Outcome
 from sealing.config.faults import FaultEntry
 from sealing.formats.records import Row
 from sealing.formats.results import Facts
@@ -46,7 +46,10 @@ def of(row: Row, facts: Facts, faults: Sequence[FaultEntry]) -> Received:
     if mode is Mode.ALTERED_ANSWER:
         return _altered(row, fault)
     late = f", held back {_delay(fault)} by a fault" if mode else ""
-    return Received(f"{row.status} from {_server(row)}{late}.", is_rows=True, caveat=_caveats(row, fault))
+    source = f"{row.status} from {_server(row)}"
+    if row.served_by == "function":
+        source = f"What the function {'returned' if row.outcome is Outcome.COMMITTED else 'raised'}"
+    return Received(f"{source}{late}.", is_rows=True, caveat=_caveats(row, fault))
 
 
 def _fault(row: Row, faults: Sequence[FaultEntry]) -> FaultEntry | None:

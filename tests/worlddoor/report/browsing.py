@@ -117,7 +117,6 @@ def show_fixture(browser, tmp_path):
     def open(*bundles, fragment="", summary=None, exploration=None):
         summary = summary or saved_runs.read([bundle.folder for bundle in bundles])
         page.write(summary, tmp_path / "report.html", exploration)
-        browser.get("about:blank")
         browser.get(f"{(tmp_path / 'report.html').as_uri()}#{fragment}")
         return Report(browser)
 

@@ -75,3 +75,10 @@ def test_the_worlds_answer_says_how_it_may_differ_from_what_the_caller_had(field
     answer = got(**fields)
 
     assert (answer.is_rows, answer.caveat) == (True, caveat)
+
+
+def test_a_bound_function_gives_its_caller_no_status():
+    assert got(served_by="function").source == "What the function returned."
+    assert (
+        got(served_by="function", outcome="failed", status=500, world_status=500).source == "What the function raised."
+    )

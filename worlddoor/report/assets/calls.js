@@ -60,6 +60,7 @@ class Calls {
     this.timeline = new Timeline(trial, this.calls, pick);
     // Browsers limit how often the address may change, so it waits for a held key to be let go.
     this.list = new EntryList({ pick, move: (entry) => this.show(entry), rest: () => this.keepAddress() });
+    this.list.node.style.setProperty("--digits", String(this.calls.at(-1).id).length);
     this.details = html("div", { class: "details", role: "region", "aria-label": "The selected call" });
 
     this.query = searchBox("Filter calls", () => this.filter());
@@ -71,24 +72,24 @@ class Calls {
     const zoom = (text, label, factor) =>
       html("button", { "aria-label": label, title: label, onclick: () => this.timeline.zoom(factor) }, text);
     const zooms = [zoom("+", "Zoom in on the selected call", 3), zoom("−", "Zoom out", 1 / 3)];
-    this.panes = div("calls", this.list.node, this.details);
     this.node = card(
       ["Calls", span("legend", legend), span("zoom", zooms, zoom("Fit", "Fit all calls", 0))],
       this.timeline.node,
       div("filter", this.query, this.count, toggle),
-      this.panes,
+      div("calls", this.list.node, this.details),
     );
   }
 
-  /** The call most likely to explain the verdict. Of the calls that a check counted, the last is the one too many. */
+  /** The entry most likely to explain the verdict. Of the calls that a check counted, the last is the one too many. */
   likeliest() {
-    const { checks, rules } = this.trial;
+    const { checks, rules, processes } = this.trial;
+    const lastWords = processes.agent?.exit_code ? this.entries.findLast((e) => e.run && e.caller === "agent") : null;
     const blamed = (result) =>
       this.byId.get(checks.find((check) => check.result === result && check.rows.length)?.rows.at(-1)) ??
       this.calls.find((call) => rules.some((r) => r.result === result && (call.rules?.[r.id] ?? "kept") !== "kept"));
     const tested = this.calls.filter(({ caller }) => caller !== "harness");
     const odd = tested.find(({ kind }) => kind !== "read" && kind !== "write");
-    return blamed("failed") ?? blamed("inconclusive") ?? odd ?? tested[0] ?? this.calls[0];
+    return blamed("failed") ?? lastWords ?? blamed("inconclusive") ?? odd ?? tested[0] ?? this.calls[0];
   }
 
   /** Selects what an address names, or else the likeliest call. */

@@ -34,9 +34,23 @@ const breakable = (name) =>
 const prose = (text) => html("p", { class: "prose", dir: "auto" }, text);
 
 /** Each quoted string gets its own direction, so that Hebrew inside JSON or a sentence reads in the right order. */
-const quoting = (text) =>
-  text.split(/"((?:[^"\\\n]|\\.)*)"/).map((part, index) => (index % 2 ? ['"', html("bdi", {}, part), '"'] : part));
-const pre = (text) => html("pre", {}, quoting(text));
+const quoting = (text, shown = (part) => part) =>
+  text
+    .split(/"((?:[^"\\\n]|\\.)*)"/)
+    .map((part, index) => (index % 2 ? ['"', html("bdi", {}, shown(part)), '"'] : part));
+const pre = (text) => html("pre", {}, quoting(text, foldable));
+
+/** The rest of a long value waits for a click, so that the keys after it stay in view. */
+function foldable(text) {
+  const [, start, end] = text.match(/^(.{240})(.{80,})$/su) ?? [];
+  if (!start) return text;
+  const rest = html("span", { hidden: "" }, end);
+  const toggle = jump("… more", () => {
+    rest.hidden = !rest.hidden;
+    toggle.textContent = rest.hidden ? "… more" : "… less";
+  });
+  return [start, rest, toggle];
+}
 
 /** A trial's address, or that of a call in it. No folder has a slash in its name, so other views begin with one. */
 const address = (bundle, id) => `#${encodeURIComponent(bundle)}${id === undefined ? "" : `/${id}`}`;
