@@ -4,7 +4,7 @@ import platform
 import click
 import psutil
 
-from benchmarks import baseline, flatness, footprint, mcp_calls, peers, rules, start_up, trials
+from benchmarks import baseline, flatness, footprint, mcp_calls, peers, rules, stalls, start_up, trials
 from benchmarks.rig import Rig
 
 BENCHMARKS = {
@@ -12,6 +12,7 @@ BENCHMARKS = {
     "mcp": mcp_calls.compare,
     "baseline": baseline.compare,
     "flatness": flatness.compare,
+    "stalls": stalls.compare,
     "rules": rules.compare,
     "start": footprint.start,
     "one-trial": start_up.one_trial,

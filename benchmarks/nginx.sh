@@ -12,7 +12,7 @@ cat >"$1/$2.conf" <<END
 daemon off; master_process off; pid $2.pid;
 events { worker_connections 1000; }
 http {
-    access_log off; keepalive_requests 100000000; default_type application/json;
+    access_log off; client_max_body_size 0; keepalive_requests 100000000; default_type application/json;
     client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
     $upstream
     server { listen 127.0.0.1:$2; $routes }

@@ -50,5 +50,6 @@ def _say(**message: object) -> None:
     print(json.dumps(message), flush=True)
 
 
-main()
-os._exit(0)  # the runner is waiting, and nothing is left to tidy up
+if __name__ == "__main__":
+    main()
+    os._exit(0)  # the runner is waiting, and nothing is left to tidy up

@@ -7,4 +7,5 @@ if not sys.flags.safe_path and Path(sys.path[0]).resolve() != Path(__file__).res
 
 from worlddoor.cli import main
 
-main()
+if __name__ == "__main__":
+    main()

@@ -7,6 +7,8 @@ copy of the world, and starts again if the store finds that copy stale.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from anyio import to_thread
+
 from door import decision, stubs
 from door.decision import Call, Code, Refusal
 from door.faults import Fault
@@ -19,6 +21,7 @@ from door.rules.claims import Change, Claim
 from door.values import clean_text
 from proxy.pipeline import rows
 from proxy.pipeline.incoming import IncomingRequest
+from proxy.pipeline.large_bodies import LARGE_BYTES
 from proxy.pipeline.parsing import Parser
 from proxy.pipeline.world_cache import CachedWorld
 from proxy.setup import Setup
@@ -70,9 +73,9 @@ class Admitter:
         self._policy = setup.contract.policy
         self._worlds: dict[str | None, CachedWorld] = {}
 
-    async def decide_and_record(self, incoming: IncomingRequest, sent: Call) -> AdmittedCall | Refusal:
+    async def decide_and_record(self, incoming: IncomingRequest) -> AdmittedCall | Refusal:
         """Raises UnavailableError if the row could not be committed."""
-        world_id, trigger = incoming.world, incoming.trigger
+        world_id, trigger, sent = incoming.world, incoming.trigger, await self._parser.parse(incoming, incoming.request)
         secrets = credentials.find(sent.request.headers, sent.arguments.values)
         if sent.caller is None:
             secrets.append(incoming.channel.removeprefix("/w/"))
@@ -81,9 +84,11 @@ class Admitter:
             redactor = world.redactor if world else self._setup.redactor
             redactor = redactor.plus(secrets) if secrets else redactor
             refusal = decision.check_request(sent, self._setup.permissions)
-            call, own_links = self._relinked(incoming, sent, world) if world and not refusal else (sent, None)
-            entry = Admit(world_id, rows.new_row(call, redactor, self._setup.limits.log_body_bytes))
-            self._decide(entry, call, refusal, world, redactor)
+            call, own_links = await self._relinked(incoming, sent, world) if world and not refusal else (sent, None)
+            if len(call.body.data) < LARGE_BYTES:
+                entry = self._decide(world_id, call, refusal, world, redactor)
+            else:  # conditions may take seconds over it, in Python, which gives way to the event loop
+                entry = await to_thread.run_sync(self._decide, world_id, call, refusal, world, redactor)
             if trigger:
                 entry.step, entry.row.parent_id = trigger.step, trigger.parent_id
             answer = await self._recorder.admit(entry)
@@ -110,7 +115,7 @@ class Admitter:
     def forget(self, world_id: str | None) -> None:
         self._worlds.pop(world_id, None)
 
-    def _relinked(self, incoming: IncomingRequest, call: Call, world: CachedWorld) -> tuple[Call, Links | None]:
+    async def _relinked(self, incoming: IncomingRequest, call: Call, world: CachedWorld) -> tuple[Call, Links | None]:
         """The call, with a server's own address wherever its arguments quote the caller's channel to that server."""
         own_links = self._links(incoming, call.service, self._upstreams.of(world.stored, call))
         everyone = [own_links] if own_links else []
@@ -119,7 +124,7 @@ class Admitter:
                 everyone.append(other)
         for each in everyone:
             if links.may_quote(each.channel, call.request.query, call.body.data):
-                call = self._parser.parse(incoming, each.in_request(call.request, call.body))
+                call = await self._parser.parse(incoming, each.in_request(call.request, call.body))
         return call, own_links
 
     def _links(self, incoming: IncomingRequest, service: str | None, upstream: Upstream) -> Links | None:
@@ -127,9 +132,10 @@ class Admitter:
         return Links(upstream.base_url, channel, service is not None) if upstream.base_url and channel else None
 
     def _decide(
-        self, entry: Admit, call: Call, refusal: Refusal | None, world: CachedWorld | None, redactor: Redactor
-    ) -> None:
-        """Add the parts of the decision that need no state, for the store to put in order with those that do."""
+        self, world_id: str | None, call: Call, refusal: Refusal | None, world: CachedWorld | None, redactor: Redactor
+    ) -> Admit:
+        """The parts of the decision that need no state, for the store to put in order with those that do."""
+        entry = Admit(world_id, rows.new_row(call, redactor, self._setup.limits.log_body_bytes))
         entry.row.idempotency_key = key = self._policy.idempotency_key(call)
         if call.caller:
             entry.revision = world.stored.revision if world else ""
@@ -149,3 +155,4 @@ class Admitter:
             if world.faults.all or world.stubs:
                 entry.faults = world.faults.counting(call) or None
                 entry.stubs = stubs.matching(world.stubs, call) or None
+        return entry

@@ -10,7 +10,9 @@ from door.links.urls import BaseUrl
 from door.messages import arguments, bodies, headers
 from door.messages.requests import Request
 from door.routing.actions import Action
+from proxy.pipeline import large_bodies
 from proxy.pipeline.incoming import IncomingRequest
+from proxy.pipeline.large_bodies import LARGE_BYTES
 from proxy.setup import Setup
 
 
@@ -19,16 +21,19 @@ class Parser:
         self._setup, self._public_url = setup, public_url
         self._own_prefix = b"x-forwarded-prefix", urlsplit(public_url).path.rstrip("/").encode()
 
-    def parse(self, incoming: IncomingRequest, request: Request) -> Call:
+    async def parse(self, incoming: IncomingRequest, request: Request) -> Call:
+        """Raises ReaderError."""
         # A load balancer that strips the door's own base path may say so. That is nothing to the world.
         if self._own_prefix[1] and self._own_prefix in request.headers:
             request = replace(request, headers=[pair for pair in request.headers if pair != self._own_prefix])
         action = self._action(incoming, request)
-        coding = headers.get(request.headers, b"content-encoding")
-        body = bodies.decode(request.body, coding, self._setup.limits.max_body_bytes)
-        if incoming.excess:
-            body = replace(body, whole=False)
-        found = arguments.read(request, action.values, body)
+        limit, whole = self._setup.limits.max_body_bytes, not incoming.excess
+        body = bodies.decode(request.body, headers.get(request.headers, b"content-encoding"), min(limit, LARGE_BYTES))
+        if max(len(request.body), len(body.data)) >= LARGE_BYTES:
+            body, found = await large_bodies.read(request, action.values, limit, whole=whole)
+        else:
+            body = body if whole else replace(body, whole=False)
+            found = arguments.read(request, action.values, body)
         if found.override and not self._setup.contract.is_http(incoming.service):
             found = replace(found, override=None)  # an MCP tool or a function is picked by its name alone
         by_name = incoming.action is not None

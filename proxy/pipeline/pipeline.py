@@ -1,13 +1,17 @@
 """The way of one call: parse, decide, record, serve, settle."""
 
+from dataclasses import replace
+
 from door import decision
 from door.callers import Caller, Role
-from door.decision import Call, Code, Refusal
+from door.decision import Code, Refusal
 from door.faults import Mode
 from door.messages import arguments, headers, requests
 from door.outcomes import Outcome
+from proxy.pipeline import large_bodies
 from proxy.pipeline.admitting import AdmittedCall, Admitter
 from proxy.pipeline.incoming import IncomingRequest, Trigger
+from proxy.pipeline.large_bodies import ReaderError
 from proxy.pipeline.late_calls import LateCalls
 from proxy.pipeline.metrics import Metrics
 from proxy.pipeline.parsing import Parser
@@ -24,6 +28,7 @@ from sealing.errors import UnavailableError
 
 OVERLOADED = Refusal(Code.OVERLOADED, "the door's queues are full", 503)
 _NO_DATABASE = Refusal(Code.LIMITS_UNREADABLE, "the door cannot read or write its database", 503)
+_READ_TOO_LATE = "no trial was open by the time that its large body had been read"
 
 
 class Pipeline:
@@ -38,12 +43,12 @@ class Pipeline:
         self.look_up, self.forget = recorder.look_up, self._admitter.forget
 
     async def handle(self, incoming: IncomingRequest) -> Response:
-        call = self._parser.parse(incoming, incoming.request)
         if self._traffic.is_full or incoming.excess is OVERLOADED:
-            return self._refuse_unlogged(incoming, call, OVERLOADED, OVERLOADED.detail)
+            return await self._refuse_unlogged(incoming, OVERLOADED, OVERLOADED.detail)
         try:
             with self._traffic:
-                admitted = await self._admitter.decide_and_record(incoming, call)
+                is_large = large_bodies.may_be_large(incoming.request)
+                admitted = await (self._admit_large if is_large else self._admitter.decide_and_record)(incoming)
                 if isinstance(admitted, Refusal):
                     return self._refuse(admitted)
                 fault = admitted.fault
@@ -56,7 +61,9 @@ class Pipeline:
                     return fault_response(fault)
                 return await self._settler.settle(admitted, await serve(admitted, self._setup))
         except UnavailableError as error:
-            return self._refuse_unlogged(incoming, call, _NO_DATABASE, str(error))
+            return await self._refuse_unlogged(incoming, _NO_DATABASE, str(error))
+        except ReaderError:
+            return await self._refuse_unlogged(incoming, OVERLOADED, "the process that read a large body ended")
         except BaseException as error:
             self._traffic.lose(incoming, f"the door broke off a call ({type(error).__name__})")
             raise
@@ -65,6 +72,14 @@ class Pipeline:
         """For listing an MCP server's tools. None if there is no such world. Raises UnavailableError."""
         world = await self.look_up(world_id)
         return self._upstreams.of_service(world, service) if world else None
+
+    async def _admit_large(self, incoming: IncomingRequest) -> AdmittedCall | Refusal:
+        """Others go on while its body is read, so its trial may end first, and must then know of it."""
+        with self._traffic.reading(incoming, _READ_TOO_LATE):
+            admitted = await self._admitter.decide_and_record(incoming)
+        if isinstance(admitted, Refusal) and admitted.code is Code.NO_ACTIVE_TRIAL:
+            self._traffic.lose(incoming, _READ_TOO_LATE)
+        return admitted
 
     async def _send_unheard(self, admitted: AdmittedCall) -> None:
         await self._settler.settle_unheard(admitted, await serve(admitted, self._setup))
@@ -81,8 +96,9 @@ class Pipeline:
         incoming.process = parent.incoming.process
         await (await self.handle(incoming)).read(arguments.MAX_BYTES)
 
-    def _refuse_unlogged(self, incoming: IncomingRequest, call: Call, refusal: Refusal, cause: str) -> Response:
+    async def _refuse_unlogged(self, incoming: IncomingRequest, refusal: Refusal, cause: str) -> Response:
         self._traffic.lose(incoming, cause)
+        call = await self._parser.parse(incoming, replace(incoming.request, body=b""))
         return self._refuse(decision.check_request(call, self._setup.permissions) or refusal)
 
     def _refuse(self, refusal: Refusal) -> Response:

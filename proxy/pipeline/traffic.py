@@ -1,5 +1,7 @@
 """The calls that one process has in flight, and those that it could not log."""
 
+from contextlib import AbstractContextManager, nullcontext
+
 from proxy.pipeline.incoming import IncomingRequest
 from proxy.pipeline.metrics import Metrics
 from proxy.setup import Setup
@@ -22,6 +24,9 @@ class Traffic:
     @property
     def is_full(self) -> bool:
         return self._in_flight >= self._setup.limits.max_calls
+
+    def reading(self, incoming: IncomingRequest, cause: str) -> AbstractContextManager[None]:
+        return self._heartbeat.reading(incoming.world, cause, incoming.received_at) if incoming.world else nullcontext()
 
     def lose(self, incoming: IncomingRequest, cause: str) -> None:
         self._metrics.lost.inc()

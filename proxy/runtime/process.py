@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 import socket
+import sys
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager, suppress
 from signal import SIGINT, SIGTERM
@@ -132,6 +133,8 @@ async def run(
         gc.freeze()
         gc.enable()
         gc.set_threshold(20_000)
+        # A call takes the interpreter back from a busy thread a dozen times, and by default waits 5 ms for each.
+        sys.setswitchinterval(0.0002)
         on_ready()  # the sockets listen already, and hold whoever comes until the server takes them up
         await server.serve(list(sockets))
 

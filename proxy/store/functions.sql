@@ -312,11 +312,13 @@ CREATE OR REPLACE FUNCTION worlddoor.heartbeat(sidecar jsonb, up_to timestamptz,
 RETURNS void LANGUAGE sql AS $$
     INSERT INTO worlddoor.notices (trial_id, code, detail)
     SELECT t.id, 'log_incomplete', 'a call could not be logged: ' || loss.cause
-    FROM jsonb_to_recordset(losses) AS loss (world text, cause text, first timestamptz, last timestamptz)
+    FROM jsonb_to_recordset(losses)
+        AS loss (world text, cause text, first timestamptz, last timestamptz, if_ended boolean)
     JOIN worlddoor.trials t ON loss.world IS NULL OR loss.world = t.world_id
                                OR (loss.world = 'default' AND t.world = 'default')
     WHERE t.scope = sidecar ->> 'scope' AND t.frozen_at IS NULL
       AND t.started_at <= loss.last AND loss.first <= coalesce(t.ended_at, 'infinity')
+      AND (t.ended_at IS NOT NULL OR NOT loss.if_ended)
     ON CONFLICT DO NOTHING;
 
     INSERT INTO worlddoor.sidecars (id, scope, host, process, started_at, vouched_at)

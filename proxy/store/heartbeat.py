@@ -15,8 +15,8 @@ import os
 import secrets
 import socket
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -72,6 +72,7 @@ class _Loss:
     cause: str
     first: float
     last: float
+    if_ended: bool = False  # it is a loss only to a trial that has ended
 
 
 class Heartbeat:
@@ -86,12 +87,22 @@ class Heartbeat:
         )
         self._lag = lag
         self._losses: dict[str | None, _Loss] = {}
+        self._being_read: list[tuple[str, _Loss]] = []
 
     def lose(self, world: str | None, cause: str, since: float) -> None:
         """Remember that a call has no row, or one that was never settled. With no world, it counts against all."""
         if (earlier := self._losses.get(world)) is None:
             log.warning("a call could not be logged: %s", cause)
         self._losses[world] = _Loss(cause, min(earlier.first, since) if earlier else since, time.monotonic())
+
+    @contextmanager
+    def reading(self, world: str, cause: str, since: float) -> Iterator[None]:
+        """For a call that takes long to get its row. If its trial ends meanwhile, that trial has lost it."""
+        self._being_read.append(own := (world, _Loss(cause, since, since, if_ended=True)))
+        try:
+            yield
+        finally:
+            self._being_read.remove(own)
 
     async def run(self) -> None:
         """Beat until cancelled."""
@@ -122,8 +133,9 @@ class Heartbeat:
                 "cause": loss.cause,
                 "first": now + timedelta(seconds=loss.first - answered),
                 "last": now + timedelta(seconds=loss.last - asked),
+                "if_ended": loss.if_ended,
             }
-            for world, loss in losses.items()
+            for world, loss in (*losses.items(), *self._being_read)
         ]
         up_to = (now - timedelta(seconds=self._lag())).isoformat().encode()
         await self._connection.fetch(

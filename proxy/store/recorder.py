@@ -21,6 +21,7 @@ from sealing.errors import UnavailableError
 _RECORD = b"SELECT worlddoor.record($1, $2, $3)"
 # Plans are cached while the tables are still small, when reading them whole looks cheapest.
 _PLANNING = "SET enable_seqscan = off; SET jit = off; SET plan_cache_mode = force_generic_plan"
+_LARGE_BYTES = 256 * 1024
 _MOST_ENTRIES = 512
 _MOST_BYTES = 4 * 1024 * 1024
 
@@ -37,11 +38,8 @@ class _Waiting:
 
 class Recorder:
     def __init__(self, database: Database, identity: Identity, on_commit: Callable[[float], None]) -> None:
-        self._connection = HeldConnection(database, _PLANNING)
-        self._sidecar = orjson.dumps(asdict(identity))
-        self._on_commit, self._loop = on_commit, asyncio.get_running_loop()
-        self._queue: deque[_Waiting] = deque()
-        self._writer: asyncio.Task[None] | None = None
+        # PostgreSQL takes long over a large row, and other worlds' calls must not wait for that.
+        self._small, self._large = _Lane(database, identity, on_commit), _Lane(database, identity, on_commit)
 
     async def admit(self, entry: Admit) -> Admitted | StoredWorld | None:
         """If the entry's revision is stale, no row is written. The answer is then the world as it is now, if any."""
@@ -65,17 +63,40 @@ class Recorder:
         answer = await self._record(world, {"kind": "look_up", "world": world})
         return StoredWorld(**answer) if answer else None
 
+    @property
+    def lag(self) -> float:
+        """How long the oldest entry that has no answer yet has waited."""
+        return max(self._small.lag, self._large.lag)
+
+    async def close(self) -> None:
+        await self._small.close()
+        await self._large.close()
+
     def _record(self, world: str | None, entry: object) -> asyncio.Future[Any]:
         """What the SQL function `record` answers to an entry, once that is committed. Else UnavailableError."""
+        data = orjson.dumps(entry)
+        return (self._large if len(data) > _LARGE_BYTES else self._small).add(world, data)
+
+
+class _Lane:
+    """A queue of entries, and the connection that commits them."""
+
+    def __init__(self, database: Database, identity: Identity, on_commit: Callable[[float], None]) -> None:
+        self._connection = HeldConnection(database, _PLANNING)
+        self._sidecar = orjson.dumps(asdict(identity))
+        self._on_commit, self._loop = on_commit, asyncio.get_running_loop()
+        self._queue: deque[_Waiting] = deque()
+        self._writer: asyncio.Task[None] | None = None
+
+    def add(self, world: str | None, entry: bytes) -> asyncio.Future[Any]:
         answer = self._loop.create_future()
-        self._queue.append(_Waiting(world, orjson.dumps(entry), time.monotonic(), answer))
+        self._queue.append(_Waiting(world, entry, time.monotonic(), answer))
         if self._writer is None:
             self._writer = self._loop.create_task(self._drain())
         return answer
 
     @property
     def lag(self) -> float:
-        """How long the oldest entry that has no answer yet has waited."""
         return time.monotonic() - self._queue[0].since if self._queue else 0
 
     async def close(self) -> None:

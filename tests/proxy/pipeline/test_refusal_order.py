@@ -19,13 +19,16 @@ REASONS = {
     Code.DEADLINE_PASSED: {"late": True},
     Code.NOT_PERMITTED: {"override": "&_method=GET"},
     Code.CAPABILITY_FORBIDDEN: {"path": "/payments"},
+    Code.RULE_VIOLATED: {"amount": 9},
 }
+RULE = '[[rules]]\nid = "cap"\ntools = ["effect:write"]\nrequire = { amount = { max = 5 } }\n'
 PLAIN = {"method": "POST", "path": "/messages", "padding": "", "marker": "", "override": "", "headers": {}, "body": b""}
+PLAIN["amount"] = 1
 
 
 def test_the_first_reason_that_applies_decides(empty_database, serve, world, tmp_path):
     contract, manifest = tmp_path / "contract.toml", tmp_path / "manifest.toml"
-    contract.write_text(CONTRACT)
+    contract.write_text(CONTRACT + RULE)
     manifest.write_text(MANIFEST.replace("SANDBOX", world.url))
     settings = SETTINGS | {"WORLDDOOR_DATABASE_URL": empty_database, "WORLDDOOR_MAX_HELD_BYTES": "100"}
     client = serve(contract, "--evaluation", manifest, env=settings).client
@@ -44,7 +47,8 @@ def test_the_first_reason_that_applies_decides(empty_database, serve, world, tmp
 
     def refusal(reasons):
         call = PLAIN | {key: value for reason in reasons for key, value in REASONS[reason].items()}
-        url = addresses["closed" in call, "late" in call] + "{path}?a={marker}{override}&b={padding}".format(**call)
+        target = "{path}?amount={amount}&a={marker}{override}&b={padding}".format(**call)
+        url = addresses["closed" in call, "late" in call] + target
         reply = HTTP.request(call["method"], url, headers=call["headers"], content=call["body"])
         return reply.headers.get("X-Worlddoor-Refusal")
 
