@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
+import orjson
+
 MARK = "[redacted]"
 # Tokens have a fixed prefix, so that any caller's token can be found wherever it appears.
 TOKEN_PREFIX = "wdt1"
@@ -18,7 +20,7 @@ _NEVER_ESCAPED = re.compile("[A-Za-z0-9]+")
 
 def is_redacted(value: object) -> bool:
     """Whether text was hidden anywhere in a value."""
-    return MARK in repr(value)
+    return MARK in _shown(value)
 
 
 class Redactor:
@@ -56,7 +58,7 @@ class Redactor:
 
     def value(self, value: Any) -> Any:
         """Redact every key and scalar of a JSON value."""
-        shown = repr(value)
+        shown = _shown(value)
         suspect = TOKEN_PREFIX in shown or (self._hidden and any(part in shown for _, part in self._hidden))
         return self._walk(value) if suspect else value
 
@@ -68,6 +70,14 @@ class Redactor:
         if isinstance(value, str):
             return self.text(value)
         return MARK if type(value) in (int, float) and self.text(str(value)) != str(value) else value
+
+
+def _shown(value: object) -> str:
+    """All of a value's text, to search for what needs no escape. JSON is much quicker to write than `repr`."""
+    try:
+        return orjson.dumps(value, option=orjson.OPT_PASSTHROUGH_DATACLASS).decode()
+    except TypeError:
+        return repr(value)
 
 
 @lru_cache(maxsize=1024)

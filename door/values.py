@@ -13,7 +13,6 @@ MAX_DEPTH = 64
 LARGEST_NUMBER = 2**53 - 1
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
-_NUMERALS = bytes.maketrans(b"123456789E", b"000000000e")
 
 
 class RepeatedKeyError(ValueError):
@@ -25,29 +24,23 @@ def clean_text(text: str) -> str:
 
 
 def clean(value: Any, depth: int = 0) -> Any:
-    """Replace what cannot be stored: characters by U+FFFD, and numbers by their text. Raises ValueError if too deep."""
-    if isinstance(value, str):
-        return clean_text(value)
-    if isinstance(value, dict | list) and depth >= MAX_DEPTH:
-        raise ValueError(f"nested more than {MAX_DEPTH} deep")
-    if isinstance(value, dict):
-        return {clean_text(key): clean(item, depth + 1) for key, item in value.items()}
-    if isinstance(value, list):
-        return [clean(item, depth + 1) for item in value]
-    if isinstance(value, int | float) and not abs(value) <= LARGEST_NUMBER:
-        return str(value)
-    return value
+    """Replace what cannot be stored: characters by U+FFFD, and numbers by their text. Raises ValueError if too deep.
+
+    A value that is clean already is returned itself, and not a copy.
+    """
+    return value if _is_clean(value, depth) else _cleaned(value, depth)
 
 
 def parse(data: bytes, *, repeats: bool = False) -> Any:
     """Parse JSON into a clean value. Raises ValueError, and RepeatedKeyError unless `repeats` lets the last win."""
+    # The quick parsers cannot keep a large number's text, and orjson cannot see a repeated key.
+    with suppress(ValueError, RecursionError):
+        if _is_clean(value := orjson.loads(data) if repeats else _QUICK.decode(data.decode())):
+            return value
     try:
-        value = _decode(data, repeats)
+        return clean((_LENIENT if repeats else _STRICT).decode(data.decode("utf-8-sig")))
     except RecursionError:
         raise ValueError(f"nested more than {MAX_DEPTH} deep") from None
-    # Numbers are clean already, and only an escape can produce a character that cannot be stored.
-    plain = b"\\u" not in data and data.count(b"[") + data.count(b"{") <= MAX_DEPTH
-    return value if plain else clean(value)
 
 
 def as_text(value: Any) -> str:
@@ -64,14 +57,42 @@ def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
-def _decode(data: bytes, repeats: bool) -> Any:
-    """orjson is ten times as fast, but can neither see a repeated key nor keep a large number's text."""
-    numerals = data.translate(_NUMERALS)
-    if repeats and b"0" * 16 not in numerals and b"0e" not in numerals:
-        with suppress(ValueError):
-            return orjson.loads(data)
-    text = data.decode("utf-8-sig" if data.startswith(b"\xef") else "utf-8")
-    return (_LENIENT if repeats else _STRICT).decode(text)
+def _is_clean(value: Any, depth: int = 0) -> bool:
+    """Goes level by level, with no call and no copy for each item, since a snapshot has millions."""
+    level, texts = [value], []
+    while level:
+        below: list[Any] = []
+        for item in level:
+            kind = type(item)
+            if kind is str:
+                texts.append(item)
+            elif kind is int or kind is float:
+                if not abs(item) <= LARGEST_NUMBER:
+                    return False
+            elif kind is dict and depth < MAX_DEPTH:
+                texts += item
+                below += item.values()
+            elif kind is list and depth < MAX_DEPTH:
+                below += item
+            elif kind is not bool and item is not None:
+                return False
+        level, depth = below, depth + 1
+    text = "".join(texts)
+    return "\x00" not in text if text.isascii() else not _UNSTORABLE.search(text)
+
+
+def _cleaned(value: Any, depth: int) -> Any:
+    if isinstance(value, str):
+        return clean_text(value)
+    if isinstance(value, dict | list) and depth >= MAX_DEPTH:
+        raise ValueError(f"nested more than {MAX_DEPTH} deep")
+    if isinstance(value, dict):
+        return {clean_text(key): _cleaned(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_cleaned(item, depth + 1) for item in value]
+    if isinstance(value, int | float) and not abs(value) <= LARGEST_NUMBER:
+        return str(value)
+    return value
 
 
 def _number(kind: Callable[[str], float]) -> Callable[[str], float | str]:
@@ -81,3 +102,4 @@ def _number(kind: Callable[[str], float]) -> Callable[[str], float | str]:
 _decoder = partial(json.JSONDecoder, parse_int=_number(int), parse_float=_number(float), parse_constant=str)
 _LENIENT = _decoder()
 _STRICT = _decoder(object_pairs_hook=unique_keys)
+_QUICK = json.JSONDecoder(object_pairs_hook=unique_keys)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
+import orjson
 from pydantic import BaseModel, ValidationError
 
 from door import values
@@ -13,13 +14,16 @@ from sealing.config.scenario import Scenario
 from sealing.crypto.canonical import canonical, sha256
 from sealing.errors import EvidenceError, InputError
 from sealing.formats import envelopes, results
-from sealing.formats.records import Row
+from sealing.formats.records import MAX_RESULT_BYTES, Row
 from sealing.formats.results import Result
 from worlddoor.files import replacing
 
 ACTIONS, EVIDENCE, RESULT, SCENARIO, CHECKS = "actions.jsonl", "evidence.json", "result.json", "scenario.json", "checks"
-MAX_BYTES = 128 * 1024 * 1024
+MAX_BYTES = MAX_RESULT_BYTES
 """The largest file that is read whole, and the largest row."""
+
+# Indenting would double a large snapshot, which nobody reads by eye.
+_LARGEST_INDENTED = 256 * 1024
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -47,10 +51,7 @@ class Bundle:
         return _object(self._read(name, MAX_BYTES), name)
 
     def result(self) -> Result:
-        result = self.raw(RESULT)
-        if isinstance(format := result.get("format"), int) and format > results.FORMAT:
-            raise EvidenceError(f"the bundle is from a newer worlddoor (format {format}). Upgrade to read it.")
-        return _record(Result, result, RESULT)
+        return as_result(self.raw(RESULT))
 
     def scenario(self) -> Scenario:
         return _record(Scenario, self.raw(SCENARIO), SCENARIO)
@@ -66,9 +67,10 @@ class Bundle:
                 raise EvidenceError(f"the check file {name} was changed")
         return sources
 
-    def write(self, name: str, value: Any) -> None:
+    def write(self, name: str, value: Mapping[str, Any]) -> None:
+        members = {key: _laid_out(member) for key, member in value.items()}
         with replacing(self.folder / name) as draft:
-            draft.write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+            draft.write_bytes(orjson.dumps(members, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE))
 
     def write_rows(self, rows: Iterable[Mapping[str, Any]]) -> None:
         """Each line is canonical, so the file's SHA-256 is the evidence's `rows_digest`."""
@@ -105,6 +107,17 @@ def find(folder: Path) -> list[Bundle]:
         if found := [f for f in folders if any((f / name).exists() for name in (ACTIONS, EVIDENCE, RESULT))]:
             return list(map(Bundle, found))
     raise InputError(f"{folder}: is not a bundle, and contains none. A bundle is a folder with a {RESULT}.")
+
+
+def as_result(raw: dict[str, Any]) -> Result:
+    if isinstance(format := raw.get("format"), int) and format > results.FORMAT:
+        raise EvidenceError(f"the bundle is from a newer worlddoor (format {format}). Upgrade to read it.")
+    return _record(Result, raw, RESULT)
+
+
+def _laid_out(member: Any) -> Any:
+    compact = orjson.dumps(member)
+    return orjson.Fragment(compact) if len(compact) > _LARGEST_INDENTED else member
 
 
 def _object(data: bytes, place: str) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from sealing.formats import evidence
 from sealing.formats.evidence import Evidence, Expectation, Verifier
 from sealing.formats.records import Notice
 from sealing.formats.results import Facts, Result
-from worlddoor.bundle import RESULT, SCENARIO, Bundle
+from worlddoor.bundle import RESULT, SCENARIO, Bundle, as_result
 from worlddoor.grading import RULES, grade
 
 
@@ -33,7 +33,12 @@ def home_key(*, create: bool) -> str:
 
 def verify(bundle: Bundle, trust: Trust) -> Evidence:
     """Raises EvidenceError with what differs. Runs no code from the bundle."""
-    packet, result = bundle.evidence(), bundle.result()
+    return _verified(bundle, trust)[0]
+
+
+def _verified(bundle: Bundle, trust: Trust) -> tuple[Evidence, Result]:
+    packet, raw = bundle.evidence(), bundle.raw(RESULT)
+    result = as_result(raw)
     if result.trial_id is None or result.seal_digest is None:
         raise EvidenceError("the result has no trial id or no seal digest, so it cannot be verified")
     evaluation = result.evaluation
@@ -49,7 +54,7 @@ def verify(bundle: Bundle, trust: Trust) -> Evidence:
             seal_digest=trust.seal_digest or result.seal_digest,
             scenario_digest=digest(bundle.raw(SCENARIO)),
             evaluation=evaluation,
-        ).final(bundle.raw_rows(), bundle.raw(RESULT))
+        ).final(bundle.raw_rows(), raw)
     except (ValueError, RecursionError) as error:
         raise EvidenceError("the bundle has values that cannot occur in a signed bundle") from error
     found = trust.verifier.verify(packet, expected, archived=True)
@@ -59,14 +64,13 @@ def verify(bundle: Bundle, trust: Trust) -> Evidence:
     if hidden := set(found.notices) - {notice.code for notice in result.notices}:
         raise EvidenceError(f"the result leaves out the door's notice {', '.join(sorted(hidden))}")
     bundle.check_sources(result.check_files)
-    return found
+    return found, result
 
 
 def regrade(bundle: Bundle, trust: Trust) -> Result:
     """Runs the bundle's Python checks, but only once its evidence has verified."""
     try:
-        verify(bundle, trust)
-        result = bundle.result()
+        _, result = _verified(bundle, trust)
         return grade(result, bundle.scenario(), bundle.rows(), bundle.check_sources(result.check_files))
     except EvidenceError as error:
         # The evidence does not verify, so nothing in the bundle is believed.

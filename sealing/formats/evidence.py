@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
@@ -14,7 +15,7 @@ from pydantic import Field
 from door.outcomes import Impact, NoticeCode
 from sealing.config import privacy
 from sealing.config.documents import Document
-from sealing.crypto.canonical import canonical, digest, sha256
+from sealing.crypto.canonical import canonical, joined, sha256
 from sealing.errors import EvidenceError, InputError
 from sealing.formats import envelopes
 from sealing.formats.envelopes import Packet, PayloadType
@@ -127,7 +128,8 @@ def summarise(rows: Iterable[Mapping[str, Any]], result: Mapping[str, Any] | Non
     for number, row in enumerate(rows, 1):
         match row:
             case {"id": int(id), "caller": str() | None as caller, "outcome": str(outcome)} if type(id) is int:
-                hasher.update(_signable(row, f"row {number} of the log") + b"\n")
+                with _signing(f"row {number} of the log"):
+                    hasher.update(canonical(row) + b"\n")
             case _:
                 raise EvidenceError(f"row {number} of the log lacks a valid id, caller or outcome")
         if id <= last_id:
@@ -135,19 +137,23 @@ def summarise(rows: Iterable[Mapping[str, Any]], result: Mapping[str, Any] | Non
         last_id = id
         counts[caller or "unknown"][outcome] += 1
     rows_digest = hasher.hexdigest()
-    result_digest = sha256(_signable({"result": result, "rows_digest": rows_digest}, "the result"))
+    # A snapshot may be large, so each part is made canonical once, for its own digest and for the whole's.
+    with _signing("the result"):
+        parts = {key: canonical(part) for key, part in (result or {}).items()}
+        whole = canonical(None) if result is None else joined(parts)
     return Contents(
         rows=sum(outcomes.total() for outcomes in counts.values()),
         counts={caller: dict(outcomes) for caller, outcomes in counts.items()},
         rows_digest=rows_digest,
-        parts={key: digest(result[key]) for key in RESULT_PARTS if result and key in result},
-        result_digest=result_digest,
+        parts={key: sha256(parts[key]) for key in RESULT_PARTS if key in parts},
+        result_digest=sha256(joined({"result": whole, "rows_digest": canonical(rows_digest)})),
     )
 
 
-def _signable(value: Any, name: str) -> bytes:
+@contextmanager
+def _signing(name: str) -> Iterator[None]:
     try:
-        return canonical(value)
+        yield
     except (ValueError, RecursionError) as error:
         raise EvidenceError(f"{name} has no canonical form: {str(error)[:200]}") from error
 

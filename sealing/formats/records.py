@@ -8,6 +8,10 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, PlainSerializer
 
 from door.outcomes import Outcome, RuleState, Status
 
+MAX_SNAPSHOT_BYTES = 48 * 1024 * 1024
+MAX_RESULT_BYTES = 256 * 1024 * 1024
+"""Room for four of the largest snapshots, and for all else in a result."""
+
 
 def timestamp(moment: datetime) -> str:
     """RFC 3339 in UTC, always with microseconds, so that one moment has one spelling under a digest."""

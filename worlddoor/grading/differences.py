@@ -23,15 +23,14 @@ def beside(place: str, found: Any, wanted: Any) -> str:
     return f"{place} is {show(found, start)}; wanted {show(wanted, start)}"
 
 
-def listed(differences: Iterable[str]) -> str:
-    """The first few, and a count of the rest. Empty if there is none."""
-    text, more = "", 0
-    for difference in differences:
-        if text and (more or len(text) + len(difference) > _LIST_CHARACTERS):
-            more += 1
-        else:
-            text += f". {difference}" if text else difference
-    return f"{text}. And {more:,} more" if more else text
+def listed(differences: Iterable[object]) -> str:
+    """The first few, and a count of the rest. Empty if there is none. Only those few are put into words."""
+    text, rest = "", iter(differences)
+    for difference in map(str, rest):
+        if text and len(text) + len(difference) > _LIST_CHARACTERS:
+            return f"{text}. And {1 + sum(1 for _ in rest):,} more"
+        text += f". {difference}" if text else difference
+    return text
 
 
 def _text(value: Any) -> str:

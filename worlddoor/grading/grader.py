@@ -27,6 +27,8 @@ from worlddoor.time_limit import TimeLimit, UnfinishedError
 RULES = 2
 """The revision of the grading rules. Raise it whenever the same bundle could get a different grade."""
 
+_SNAPSHOTS = {"state_before", "state_after"}
+
 
 def grade(
     facts: Facts,
@@ -36,7 +38,8 @@ def grade(
     cancelled: threading.Event | None = None,
 ) -> Result:
     """Grade a trial from its rows, in id order. `facts` may be an earlier result, whose grades are ignored."""
-    own = facts.model_dump(include=set(Facts.model_fields))
+    # The snapshots are plain JSON, and may be too large to copy.
+    own = facts.model_dump(include=Facts.model_fields.keys() - _SNAPSHOTS) | {n: getattr(facts, n) for n in _SNAPSHOTS}
     own["notices"] = [notice for notice in own["notices"] if notice["code"] not in FROM_GRADING]
     storable = Facts.model_validate({name: values.clean(value) for name, value in own.items()})
     grader = _Grader(storable, scenario, check_sources, TimeLimit(cancelled))

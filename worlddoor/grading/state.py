@@ -1,10 +1,12 @@
 """Checks on the world's last snapshot, and the differences between the first snapshot and the last."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import reduce
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
+import orjson
 from jsonpointer import JsonPointer, escape
 
 from door.matching.times import Time
@@ -19,10 +21,31 @@ from worlddoor.grading.size_limit import SizeLimit
 Pointers = Sequence[list[str]]
 """JSON Pointers, each as its parts below some place."""
 
+_INDEX = re.compile("0|[1-9][0-9]{0,17}")
+
+
+class _Difference(NamedTuple):
+    """Either value may be ABSENT. There can be millions, so one is worded or recorded only when it is shown."""
+
+    pointer: str
+    before: Any
+    after: Any
+
+    def __str__(self) -> str:
+        """For a change from what was wanted to what was found."""
+        return differences.beside(_place(self.pointer), self.after, self.before)
+
+    def as_change(self) -> StateChange:
+        if self.before is ABSENT:
+            return StateChange(pointer=self.pointer, change="added", after=self.after)
+        if self.after is ABSENT:
+            return StateChange(pointer=self.pointer, change="removed", before=self.before)
+        return StateChange(pointer=self.pointer, change="changed", before=self.before, after=self.after)
+
 
 def check(wanted: Mapping[str, Any], snapshot: Any) -> Answer:
     answer = Answer("passed", "the snapshot holds every wanted value")
-    wrong: list[Iterable[str]] = []
+    wrong: list[Iterable[_Difference]] = []
     for pointer, value in sorted(wanted.items()):
         if is_redacted([pointer, found := _resolve(snapshot, pointer)]):
             cause = f"{_place(pointer)} holds redacted text, or may lie under a redacted key"
@@ -36,7 +59,7 @@ def changes_only(allowed: Iterable[str], before: Any, after: Any, ignored: Itera
     parts = _parts(allowed)
     skipped = parts + _parts(ignored)
     changed = (change for change in _differences(before, after, skipped) if not _only_holds(parts, change))
-    if reason := differences.listed(map(_beside, changed)):
+    if reason := differences.listed(changed):
         return Answer("failed", f"the state changed elsewhere: {reason}")
     return _unless_redacted(Answer("passed", "nothing else changed"), after, skipped)
 
@@ -46,28 +69,25 @@ def changes(before: Any, after: Any, ignored: Iterable[str]) -> tuple[list[State
     listed: list[StateChange] = []
     if before is None or after is None:
         return listed, 0
-    limit, skipped = SizeLimit(), _parts(ignored)
-    return listed, sum(not limit.add(listed, change) for change in _differences(before, after, skipped))
+    limit, found = SizeLimit(), _differences(before, after, _parts(ignored))
+    for difference in found:
+        if not limit.add(listed, difference.as_change()):
+            return listed, 1 + sum(1 for _ in found)
+    return listed, 0
 
 
-def _unlike(found: Any, wanted: Any, ignored: Pointers = (), pointer: str = "") -> Iterator[str]:
-    for change in _differences(wanted, found, ignored, pointer):
-        one, other = Time.parse(change.before), Time.parse(change.after)
+def _unlike(found: Any, wanted: Any, ignored: Pointers = (), pointer: str = "") -> Iterator[_Difference]:
+    for difference in _differences(wanted, found, ignored, pointer):
+        one, other = Time.parse(difference.before), Time.parse(difference.after)
         if not (one and other and one.equals(other) is Truth.YES):
-            yield _beside(change)
+            yield difference
 
 
-def _beside(change: StateChange) -> str:
-    """For a change from what was wanted to what was found."""
-    found = ABSENT if change.change == "removed" else change.after
-    return differences.beside(_place(change.pointer), found, ABSENT if change.change == "added" else change.before)
-
-
-def _only_holds(allowed: Pointers, change: StateChange) -> bool:
+def _only_holds(allowed: Pointers, difference: _Difference) -> bool:
     """Whether a list or table came or went with nothing in it but allowed parts. Many worlds leave out an empty one."""
-    holder = change.after if change.before is None else change.before if change.after is None else None
-    below = reduce(_below, JsonPointer(change.pointer).parts, allowed)
-    if not below or not isinstance(holder, dict | list):
+    pointer, before, after = difference
+    holder = after if before in (None, ABSENT) else before if after in (None, ABSENT) else None
+    if not isinstance(holder, dict | list) or not (below := reduce(_below, JsonPointer(pointer).parts, allowed)):
         return False
     return all(_only_holds(below, inner) for inner in _differences(type(holder)(), holder, below))
 
@@ -93,27 +113,30 @@ def _redacted(value: Any, ignored: Pointers, pointer: str = "") -> Iterator[str]
 def _resolve(value: Any, pointer: str) -> Any:
     # The library's own walk would index into a string.
     for part in JsonPointer(pointer).parts:
-        members = _members(value)
-        if part not in members and is_redacted(list(members)):
+        if isinstance(value, dict) and part not in value and is_redacted(list(value)):
             return MARK
-        value = members.get(part, ABSENT)
+        if isinstance(value, list) and _INDEX.fullmatch(part) and int(part) < len(value):
+            value = value[int(part)]
+        else:
+            value = value.get(part, ABSENT) if isinstance(value, dict) else ABSENT
     return value
 
 
-def _differences(before: Any, after: Any, ignored: Pointers = (), pointer: str = "") -> Iterator[StateChange]:
+def _differences(before: Any, after: Any, ignored: Pointers = (), pointer: str = "") -> Iterator[_Difference]:
     if [] in ignored:
         return
-    if before is ABSENT:
-        yield StateChange(pointer=pointer, change="added", after=after)
-    elif after is ABSENT:
-        yield StateChange(pointer=pointer, change="removed", before=before)
-    elif isinstance(before, dict | list) and type(before) is type(after):
+    if isinstance(before, dict | list) and type(before) is type(after):
         old, new = _members(before), _members(after)
         for key in old | new:
-            below = _below(ignored, key)
-            yield from _differences(old.get(key, ABSENT), new.get(key, ABSENT), below, f"{pointer}/{escape(key)}")
+            if not _is_surely_same(one := old.get(key, ABSENT), other := new.get(key, ABSENT)):
+                yield from _differences(one, other, _below(ignored, key), f"{pointer}/{escape(key)}")
     elif before != after or isinstance(before, bool) != isinstance(after, bool):  # to Python, True is 1
-        yield StateChange(pointer=pointer, change="changed", before=before, after=after)
+        yield _Difference(pointer, before, after)
+
+
+def _is_surely_same(one: Any, other: Any) -> bool:
+    """Spares the walk through most of a snapshot. Equal values are compared as text too, since True is 1."""
+    return bool(one == other) and orjson.dumps(one) == orjson.dumps(other)
 
 
 def _members(value: Any) -> dict[str, Any]:

@@ -10,17 +10,18 @@ from typing import Any
 
 from door import values
 from sealing.errors import WorlddoorError
-from sealing.formats.records import HookAnswer, UnsettledWrite
+from sealing.formats.records import MAX_SNAPSHOT_BYTES, HookAnswer, UnsettledWrite
 from worlddoor.running.plan import RunContext
 from worlddoor.running.processes import last_lines
 from worlddoor.running.services import WorldError
 from worlddoor.running.waiting import in_background
-from worlddoor.running.worlds import SNAPSHOT_BYTES, WorldLauncher
+from worlddoor.running.worlds import WorldLauncher
 
 # A write is waited for until it is this old, so one that never settles does not delay each trial that follows.
 OWN_WRITE_SECONDS, EARLIER_WRITE_SECONDS = 10, 30
 
 _POLL_SECONDS = 0.05
+_LIMIT = f"{MAX_SNAPSHOT_BYTES // 2**20} MiB, which is the limit of a snapshot"
 _ROUTE_SECONDS_AFTER_CANCEL, _COMMAND_SECONDS_AFTER_CANCEL = 5, 1
 
 
@@ -92,7 +93,7 @@ class Hooks:
             cause = "got no answer" if answer.status in (502, 504) else "failed"
             raise WorldError(f"{what} {cause} (status {answer.status})")
         if hook == "snapshot" and answer.result is None:
-            raise WorldError(f"{what} did not answer with JSON within the limit of a body")
+            raise WorldError(f"{what} did not answer with JSON of at most {_LIMIT}")
         return answer.result
 
     def _unless_cancelled(self, hook: str, service: str | None, body: Any) -> HookAnswer:
@@ -117,7 +118,7 @@ class Hooks:
         stdin = "" if given is None else json.dumps(given, ensure_ascii=False) + "\n"
         process = launcher.spawn(getattr(service, hook), stdin=stdin)
         limit = time.monotonic() + service.hook_seconds
-        while not process.exited.wait(_POLL_SECONDS):
+        while not process.exited.wait(_POLL_SECONDS) and not (hook == "snapshot" and process.stdout_cut):
             # A moment more, since the last snapshot shows what the cancelled agent had done.
             if self._cancelled.is_set() and not process.exited.wait(_COMMAND_SECONDS_AFTER_CANCEL):
                 process.facts()
@@ -125,10 +126,10 @@ class Hooks:
             if time.monotonic() > limit and not process.exited.is_set():
                 late = f"{what} did not end within {service.hook_seconds:g} s (`hook_seconds` sets that limit)"
                 raise WorldError(late + last_lines(process.facts().stderr))
-        if (facts := process.facts()).exit_code:
+        if (facts := process.facts()).stdout_cut and hook == "snapshot":
+            raise WorldError(f"{what} printed more than {_LIMIT}")
+        if facts.exit_code:
             raise WorldError(f"{what} ended with status {facts.exit_code}{last_lines(facts.stderr)}")
-        if hook == "snapshot" and facts.stdout_cut:
-            raise WorldError(f"{what} printed more than {SNAPSHOT_BYTES // 2**20} MiB")
         return facts.stdout
 
 

@@ -118,6 +118,10 @@ class ProcessGroup:
         self.exited, self.exited_at = threading.Event(), math.inf
         threading.Thread(target=self._wait, daemon=True).start()
 
+    @property
+    def stdout_cut(self) -> bool:
+        return self._stdout.cut
+
     def stop(self, *, out_of_time: bool = False) -> None:
         """Begin to end whatever is left of it. `facts` waits for that."""
         if self._stopper is None:

@@ -10,14 +10,13 @@ from pathlib import Path
 import httpx
 
 from sealing.config.addresses import Address
+from sealing.formats.records import MAX_SNAPSHOT_BYTES
 from sealing.formats.results import ProcessFacts
 from worlddoor.running import ports
 from worlddoor.running.plan import RunContext
 from worlddoor.running.processes import ProcessGroup, shell
 from worlddoor.running.services import FOLDER_VARIABLE, URL_VARIABLE, WorldError, label, names
 from worlddoor.running.stdio_bridge import StdioServer
-
-SNAPSHOT_BYTES = 16 * 1024 * 1024
 
 
 class WorldLauncher:
@@ -75,7 +74,7 @@ class WorldLauncher:
         if is_server:
             process = ProcessGroup(self._tether(argv), env, cwd=folder)
         else:
-            process = ProcessGroup(argv, env, cwd=folder, stdin=stdin, stdout_bytes=SNAPSHOT_BYTES)
+            process = ProcessGroup(argv, env, cwd=folder, stdin=stdin, stdout_bytes=MAX_SNAPSHOT_BYTES)
         self._cleanup.callback(process.facts)
         return process
 
