@@ -130,7 +130,9 @@ class _Judge:
                 self._mark(part, str(error), surely=isinstance(error, AbsentError))
 
     def _claim_count(self) -> None:
-        if limit := self._rule.at_most:
+        if (limit := self._rule.at_most) and not limit.calls:
+            self._mark("at_most", "", surely=True)
+        elif limit:
             values = self._values(limit.per)
             self._claim("at_most", keys.of_alike((self._rule.id, "count"), values), limit.calls, _USED_UP, sure=False)
             if self._surely and not self._rule.enforced:
@@ -159,8 +161,13 @@ class _Judge:
         self._ruling.mark(self._rule, self._reason(part, cause), surely=surely and self._surely)
 
     def _reason(self, part: str, cause: str) -> str:
-        doubt = "" if self._surely else ". Its arguments do not plainly show that it is no such call"
-        return f"{self._rule.demands[part]}, but {cause}{doubt}"
+        reason = self._rule.demands[part] + (f", but {cause}" if cause else "")
+        if self._surely:
+            return reason
+        where = self._rule.where
+        unclear = [each for each in where if self._reading.is_about([each]) is Truth.MAYBE] or where
+        names = " and ".join(dict.fromkeys(each.name for each in unclear))
+        return f"{reason}. It may be such a call. If it is not, give {names} once, as a plain value"
 
 
 def _approved(rule: Rule, reading: Reading, granted: Truth) -> Iterator[str]:

@@ -30,14 +30,16 @@ class Reading:
     def is_about(self, where: Sequence[Condition]) -> Truth:
         """As the matcher has it, but an absent value is in doubt: a refund with no amount may be a full one."""
         if truth := matcher.match(self._request, where).truth:
-            return truth
-        return min(conditions.hold(where, self._filled_in, items=max, absent=Truth.MAYBE), Truth.MAYBE)
+            return Truth.MAYBE if any(map(self._has_blank, where)) else truth
+        return min(conditions.hold(where, self._loosely, items=max, absent=Truth.MAYBE), Truth.MAYBE)
 
     def meets(self, require: Sequence[Condition]) -> tuple[Truth, str]:
         """Whether every item meets the conditions, and if not, what was found."""
         named, worst = [each.path for each in require], (Truth.YES, "")
         for each in require:
             truth = conditions.hold([each], self._request.root, items=min, absent=Truth.NO)
+            if truth is Truth.YES and self._has_blank(each):
+                worst = min(worst, (Truth.MAYBE, f"this call's {each.name} is blank, so the world may use a default"))
             try:
                 for node in self._rivals_of(each.name, each.path, named):
                     if each.test(node.value) is not truth:
@@ -92,8 +94,15 @@ class Reading:
             for node in search.similarly_named
             # A declared list may still be a batch, and a declared sibling another spelling.
             if not self._is_declared(node) or len(node.place) == len(path) or (_is_in_list(node) and not node.packed)
+            if not _holds(node, path)
         ]
         return similar, [node for node in elsewhere or search.in_code() if not self._is_declared(node)]
+
+    def _has_blank(self, condition: Condition) -> bool:
+        """A blank meets `not = "main"`, but a world may put its default in its place."""
+        if condition.wanted or condition.is_pattern or condition.if_absent is not None:
+            return False
+        return any(value in (None, "") for _, value in tree.find(self._request.root, condition.path))
 
     def _is_declared(self, node: Node) -> bool:
         return bool(node.place) and node.place[0] in self._declared
@@ -101,19 +110,30 @@ class Reading:
     def _found(self, condition: Condition, truth: Truth) -> str:
         found = [value for _, value in tree.find(self._request.root, condition.path)]
         if not (wrong := [value for value in found if condition.test(value) is truth]):
+            if found and tree.ANY_ITEM not in condition.path:
+                return f"this call gives {condition.name} twice"
             return f"this call has no {condition.name}" + (" in some item" if found else "")
         unsure = ", which can be read in more than one way" if truth is Truth.MAYBE else ""
         return f"this call's {condition.name} is {wording.shown(wrong[0], 80)}{unsure}"
 
     @cached_property
-    def _filled_in(self) -> Any:
-        return _without_blanks(self._request.root)
+    def _loosely(self) -> Any:
+        return _loosened(self._request.root)
 
 
-def _without_blanks(value: Any) -> Any:
+def _loosened(value: Any) -> Any:
+    """With no blank value, and no line break, since `.*drop.*` would not match past one."""
     if isinstance(value, dict):
-        return {key: _without_blanks(item) for key, item in value.items() if item not in (None, "")}
-    return list(map(_without_blanks, value)) if isinstance(value, list) else value
+        return {key: _loosened(item) for key, item in value.items() if item not in (None, "")}
+    if isinstance(value, list):
+        return list(map(_loosened, value))
+    return value.replace("\n", " ") if isinstance(value, str) else value
+
+
+def _holds(node: Node, path: Path) -> bool:
+    """Whether it is the very list or table that a name such as `to.*` leads into."""
+    own = tree.parse_name(tree.show(node.place))
+    return isinstance(node.value, dict | list) and not node.packed and own != path and own == path[: len(own)]
 
 
 def _is_in_list(node: Node) -> bool:

@@ -49,7 +49,7 @@ class RuleFacts(Record):
     summary: str
     """The rule, in a sentence."""
     most_calls: int | None = None
-    """Its `at_most.calls`."""
+    """How many calls one approval, or else one count, allows."""
 
 
 class ProcessFacts(Record):

@@ -69,8 +69,6 @@ def _function_problems(id: str, tool: ToolEntry) -> Iterator[Problem]:
         yield f"tools.{id}", "a Python tool's id is the name of its function, and no function can have this one"
     for key in sorted(tool.model_fields_set & {*_HTTP_KEYS, "mcp_tool"}):
         yield f"tools.{id}.{key}", f"is not for a function, and {tool.service} is a Python service"
-    if (tool.idempotency_key or "").startswith("header:"):
-        yield f"tools.{id}.idempotency_key", 'a function has no headers. Write "argument:<name>".'
 
 
 def _route_problems(contract: Contract, service: str | None) -> Iterator[Problem]:
@@ -115,6 +113,11 @@ def _mcp_name_problems(tools: dict[str, ToolEntry]) -> Iterator[Problem]:
 
 def _named_argument_problems(contract: Contract, name: str, tool: ToolEntry) -> Iterator[Problem]:
     kind, _, key = (tool.idempotency_key or "").partition(":")
+    if kind == "header" and (contract.is_mcp(tool.service) or contract.is_python(tool.service)):
+        yield (
+            f"tools.{name}.idempotency_key",
+            'only an HTTP service gets the caller\'s headers. Write "argument:<name>".',
+        )
     for place, arguments in (("idempotency_key", [key] * (kind == "argument")), ("identity", tool.identity or [])):
         for argument in arguments:
             if problem := argument_problem(contract, name, argument):

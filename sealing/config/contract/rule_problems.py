@@ -2,9 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
+from itertools import product
 from typing import Any
 
+from door.callers import Caller
 from door.matching import conditions, equality, tree
 from door.matching.truth import Truth
 from sealing.config.contract.model import ID_PATTERN, Contract
@@ -17,6 +19,7 @@ def problems(contract: Contract) -> Iterator[Problem]:
     for id, count in Counter(rule.id for rule in contract.rules).items():
         if count > 1:
             yield "rules", f'{count} rules have the id "{id}"'
+    blocked = _blocked(contract)
     for position, rule in enumerate(contract.rules):
         place, tools = f"rules[{position}]", contract.select(rule.tools)
         if not re.fullmatch(ID_PATTERN, rule.id):
@@ -27,7 +30,7 @@ def problems(contract: Contract) -> Iterator[Problem]:
         yield from _caller_problems(contract, place, rule, tools)
         yield from _argument_problems(contract, place, rule, tools)
         yield from _contradictions(place, rule)
-        yield from _after_problems(contract, place, rule, tools)
+        yield from _after_problems(contract, place, rule, blocked)
 
 
 def _caller_problems(contract: Contract, place: str, rule: RuleEntry, tools: Sequence[str]) -> Iterator[Problem]:
@@ -84,12 +87,28 @@ def _impossible(*tables: Mapping[str, Any]) -> str | None:
     return None
 
 
-def _after_problems(contract: Contract, place: str, rule: RuleEntry, tools: Sequence[str]) -> Iterator[Problem]:
+def _after_problems(contract: Contract, place: str, rule: RuleEntry, blocked: Container[str]) -> Iterator[Problem]:
     if not rule.after:
         return
-    first, covered = rule.after.tool, rule.covered(contract.callers)
-    yield from unknown_tools(contract, f"{place}.after.tool", first)
-    others = [caller for caller in contract.callers if caller not in covered and first in contract.allowed_to(caller)]
-    if first in tools and not (rule.where or others):
-        cure = "Leave it out of `tools`, or make it a read."
-        yield f"{place}.after.tool", f"the rule can never hold, since {first} would have to come after itself. {cure}"
+    yield from unknown_tools(contract, f"{place}.after.tool", first := rule.after.tool)
+    if first in blocked:
+        cause = f"{first} is forbidden, or would have to come after itself or after such a tool"
+        yield f"{place}.after.tool", f"the rule can never hold, since {cause}. See which rules' `tools` select it."
+
+
+def _blocked(contract: Contract) -> set[str]:
+    """The tools that some rule must come after, and that no caller can call while keeping the rules."""
+    blocked = {rule.after.tool for rule in contract.rules if rule.after} & contract.tools.keys()
+    # For each of those tools and each caller that may call it, the tools that must come first.
+    ways: dict[tuple[str, Caller], set[str]] = {
+        (tool, caller): set() for caller in contract.callers for tool in blocked & {*contract.allowed_to(caller)}
+    }
+    for rule in (rule for rule in contract.rules if not rule.where):
+        for way in ways.keys() & product(blocked & {*contract.select(rule.tools)}, rule.covered(contract.callers)):
+            if rule.at_most and not rule.at_most.calls:
+                del ways[way]
+            elif rule.after:
+                ways[way].add(rule.after.tool)
+    while freed := {tool for (tool, _), first in ways.items() if tool in blocked and blocked.isdisjoint(first)}:
+        blocked -= freed
+    return blocked

@@ -48,6 +48,8 @@ class RuleEntry(Document):
 
     @property
     def most_calls(self) -> int | None:
+        if self.after and self.after.once:
+            return 1
         return self.at_most.calls if self.at_most else None
 
     def covered(self, callers: Sequence[Caller]) -> list[Caller]:

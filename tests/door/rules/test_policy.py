@@ -92,6 +92,47 @@ def test_a_requirement_with_a_star_wants_every_item(items, wanted):
     assert states(rule, body={"items": [{"price": price} for price in items]}) == wanted
 
 
+@pytest.mark.parametrize(
+    ("body", "wanted"),
+    [
+        ({"to": ["a@x.test", "b@x.test"]}, KEPT),
+        ({"to": {"first": "a@x.test"}}, KEPT),
+        ({"to": ["a@x.test", "b@y.test"]}, BROKEN),
+        ({"to": ["a@x.test"], "To": ["b@y.test"]}, IN_DOUBT),
+        ({"to": ["a@x.test"], "draft": {"to": ["b@y.test"]}}, IN_DOUBT),
+    ],
+)
+def test_a_requirement_may_be_about_a_list_of_plain_values(body, wanted):
+    assert states({"tools": ["refund"], "require": {"to.*": {"matches": "[a-z]+@x.test"}}}, body=body) == wanted
+
+
+@pytest.mark.parametrize(("branch", "wanted"), [("dev", KEPT), ("main", BROKEN), (None, IN_DOUBT), ("", IN_DOUBT)])
+def test_a_blank_is_not_surely_another_value_than_the_default(branch, wanted):
+    only_main = {"tools": ["refund"], "where": {"branch": {"not": "dev"}}, "at_most": {"calls": 0}}
+
+    assert states({"tools": ["refund"], "require": {"branch": {"not": "main"}}}, body={"branch": branch}) == wanted
+    assert states(only_main, body={"branch": branch}) == (UNJUDGED if wanted == KEPT else wanted)
+
+
+@pytest.mark.parametrize(
+    ("sql", "wanted"), [("select\n1", UNJUDGED), ("drop table a", BROKEN), ("select 1;\ndrop table a", IN_DOUBT)]
+)
+def test_a_line_break_does_not_take_a_call_out_of_a_pattern(sql, wanted):
+    rule = {"tools": ["refund"], "where": {"sql": {"matches": ".*drop.*"}}, "at_most": {"calls": 0}}
+
+    assert states(rule, body={"sql": sql}) == wanted
+
+
+def test_a_call_that_only_may_be_forbidden_is_told_which_argument_to_give():
+    rule = {"tools": ["refund"], "where": {"force": True, "repo": "web"}, "at_most": {"calls": 0}}
+    forbidden = 'a call where force is true and repo is "web" is not allowed'
+
+    assert judged(rule, body={"repo": "web", "force": True}).reasons == {"r": forbidden}
+    assert judged(rule, body={"repo": "web"}).reasons == {
+        "r": f"{forbidden}. It may be such a call. If it is not, give force once, as a plain value"
+    }
+
+
 def test_a_place_that_the_rule_names_is_no_rival_of_another():
     rule = {"tools": ["refund"], "require": {"amount": {"min": 10}, "items.*.amount": {"min": 0}}}
 

@@ -99,6 +99,36 @@ def test_a_rule_that_can_hold_seals(change):
     assert problems(rules=[RULE | change]) == ""
 
 
+@pytest.mark.parametrize(
+    ("second", "holds"),
+    [
+        ({"after": {"tool": "refund"}}, False),
+        ({"at_most": {"calls": 0}}, False),
+        ({"after": {"tool": "get_order"}}, True),
+        ({"after": {"tool": "refund"}, "where": {"question": "again"}}, True),
+        ({"at_most": {"calls": 0}, "callers": ["agent"]}, True),  # the manager can still ask
+    ],
+)
+def test_an_approval_that_other_rules_shut_out_can_never_hold(second, holds):
+    rules = [RULE | {"after": {"tool": "ask"}}, {"id": "s", "tools": ["ask"]} | second]
+
+    found = problems(rules=rules, actors={"manager": {"allowed_tools": ["ask"]}} if "callers" in second else {})
+
+    assert found == "" if holds else "rules[0].after.tool: the rule can never hold" in found
+
+
+def test_an_approval_that_is_spent_limits_retries_as_a_count_does():
+    rules = [RULE | {"id": str(once), "after": {"tool": "ask", "once": once}} for once in (True, False)]
+
+    assert [rule.most_calls for rule in contracts.validate(CONTRACT | {"rules": rules}).rules] == [1, None]
+
+
+def test_an_mcp_tool_cannot_have_its_key_in_a_header():
+    tools = CONTRACT["tools"] | {"write": {"service": "files", "idempotency_key": "header:Idempotency-Key"}}
+
+    assert "tools.write.idempotency_key: only an HTTP service gets the caller's headers" in problems(tools=tools)
+
+
 def test_ids_are_unique_and_a_tools_keys_name_its_arguments():
     tools = CONTRACT["tools"] | {"ask": CONTRACT["tools"]["ask"] | {"idempotency_key": "argument:x", "identity": ["y"]}}
 
