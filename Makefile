@@ -53,7 +53,7 @@ bench: .venv/tools
 	$(BIN)/python -m benchmarks $(ONLY)
 
 chaos: .venv/tools
-	$(BIN)/python -m tests.chaos --rounds 200
+	$(BIN)/python -m tests.chaos --rounds 200 --jobs 4 $(OPTIONS)
 
 constraints: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet pyproject.toml --extra dev --universal --python-version 3.11 \

@@ -1,15 +1,16 @@
-"""What a chaos run starts for itself: a PostgreSQL, and two sidecars on it, of one process and of two."""
+"""What a job starts for itself: a PostgreSQL, two sidecars on it, of one process and of two, and an MCP server."""
 
 import os
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from unittest import mock
 
+from tests.chaos.desk import Desk
 from tests.chaos.postgres import Postgres
 from tests.harness.commands import eventually
 from tests.harness.sidecar import HTTP, Sidecar
 
-CONTRACT = Path(__file__).parents[1] / "harness" / "contract.toml"
+CONTRACT = Path(__file__).with_name("contract.toml")
 
 
 class Rig(ExitStack):
@@ -26,6 +27,7 @@ class Rig(ExitStack):
             self.sidecars = []
             stack.callback(self._stop_sidecars)
             self.sidecars += [self._launch(0), self._launch(1)]
+            self.desk = stack.enter_context(Desk())
             for sidecar in self.sidecars:
                 self._await(sidecar)
             self.push(stack.pop_all())

@@ -2,14 +2,16 @@
 
 import time
 
+from tests.chaos.scenario import MCP_TOOLS
+from tests.harness.commands import eventually
+
 
 def kill_sidecar(scene):
     scene.kill()
 
 
 def stop_postgres(scene):
-    scene.record.outage = True
-    with scene.rig.postgres.stopped():
+    with scene.crash():
         scene.callers.wait_for(scene.random.randint(1, 30), _unlogged)
 
 
@@ -32,9 +34,8 @@ def cut_connections(scene):
 
 def kill_during_outage(scene):
     """Only the victim takes calls, so all knowledge of the calls that were refused dies with it."""
-    scene.record.outage = True
     scene.callers.keep_to(scene.victim)
-    with scene.rig.postgres.stopped():
+    with scene.crash():
         scene.callers.wait_for(1, _unlogged)
         scene.kill()
 
@@ -48,11 +49,8 @@ def drain_sidecar(scene):
 
 
 def world_hangs(scene):
-    """For a moment, or until after the trial has closed."""
     scene.world.awake.clear()
-    time.sleep(0.3)
-    if scene.random.random() < 0.5:
-        scene.close()
+    _linger(scene)
     scene.world.awake.set()
 
 
@@ -60,6 +58,21 @@ def world_resets(scene):
     scene.world.resetting = True
     scene.callers.wait_for(10, lambda call: call.status == 502)
     scene.world.resetting = False
+
+
+def mcp_server_dies(scene):
+    """Just after it has received a call. The door must then open new sessions by itself."""
+    desk, world = scene.rig.desk, scene.door.world.name
+    before = desk.received(world)
+    eventually(lambda: desk.received(world) != before)
+    with desk.killed():
+        scene.callers.wait_for(scene.random.randint(1, 10), lambda call: call.status == 502)
+    scene.callers.wait_for(5, lambda call: call.tool in MCP_TOOLS and call.body.get("ok"))
+
+
+def mcp_server_hangs(scene):
+    with scene.rig.desk.frozen():
+        _linger(scene)
 
 
 def callers_leave(scene):
@@ -72,6 +85,13 @@ def close_in_flight(scene):
     scene.world.delay = scene.random.uniform(0.02, 0.2)
     scene.callers.wait_for(12)
     scene.close()
+
+
+def _linger(scene):
+    """For a moment, or until after the trial has closed."""
+    time.sleep(0.3)
+    if scene.random.random() < 0.5:
+        scene.close()
 
 
 def _unlogged(call):
@@ -91,5 +111,7 @@ UPSETS = {
         close_in_flight,
         drain_sidecar,
         world_hangs,
+        mcp_server_dies,
+        mcp_server_hangs,
     )
 }
