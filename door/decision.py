@@ -20,9 +20,9 @@ from door.messages import headers
 from door.messages.arguments import Arguments
 from door.messages.bodies import Body
 from door.messages.requests import Request
-from door.redaction import TOKEN
 from door.routing import paths
 from door.routing.actions import Action, Router
+from door.tokens import TOKEN
 
 _NO_BODY = Body(b"")
 

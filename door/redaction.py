@@ -8,10 +8,9 @@ from typing import Any
 
 import orjson
 
+from door.tokens import TOKEN, TOKEN_PREFIX
+
 MARK = "[redacted]"
-# Tokens have a fixed prefix, so that any caller's token can be found wherever it appears.
-TOKEN_PREFIX = "wdt1"
-TOKEN = re.compile(TOKEN_PREFIX + "[a-z2-7]{16,}")
 # A shorter header value is no credential, and would blank out ordinary words.
 SHORTEST_CREDENTIAL = 8
 

@@ -14,7 +14,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakSet
 
-from door.redaction import TOKEN
+from door.tokens import TOKEN
 from sealing.errors import InputError
 
 if TYPE_CHECKING:

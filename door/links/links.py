@@ -16,7 +16,7 @@ from door.messages import headers
 from door.messages.bodies import Body
 from door.messages.headers import Headers
 from door.messages.requests import Request
-from door.redaction import TOKEN_PREFIX
+from door.tokens import TOKEN_PREFIX
 
 _WITH_LINKS = frozenset({b"location", b"content-location", b"link", b"refresh", b"set-cookie"})
 _WITH_ORIGINS = (b"-allow-origin", b"security-policy", b"security-policy-report-only")  # these are not links

@@ -14,7 +14,7 @@ from door import values
 from door.messages import headers
 from door.messages.bodies import Body
 from door.messages.requests import Request
-from door.redaction import TOKEN_PREFIX
+from door.tokens import TOKEN_PREFIX
 
 MAX_PARTS = 10_000
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from door.redaction import TOKEN_PREFIX
+from door.tokens import TOKEN_PREFIX
 
 Headers = Sequence[tuple[bytes, bytes]]
 

@@ -9,8 +9,8 @@ from urllib.parse import unquote
 from door.messages import fields
 from door.messages.bodies import Body
 from door.messages.requests import Request
-from door.redaction import TOKEN_PREFIX
 from door.routing.actions import Action, Router
+from door.tokens import TOKEN_PREFIX
 
 # No client needs these for anything else, so not even the agent may send them.
 _BARRED_HEADERS = frozenset(

@@ -9,7 +9,7 @@ from door.callers import AGENT, Caller
 from door.decision import Code, Refusal
 from door.messages import functions, headers
 from door.messages.requests import Request
-from door.redaction import TOKEN_PREFIX
+from door.tokens import TOKEN_PREFIX
 from proxy.inbound.functions import FunctionEndpoint
 from proxy.inbound.mcp.endpoint import McpEndpoint
 from proxy.inbound.protocol import HAS_LEFT, UNREAD, WAIT

@@ -47,7 +47,7 @@ class McpServers:
         if key not in self._upstreams:
             new_session = partial(McpSession, url, setup.unlock(headers), setup.limits)
             redactor, note = setup.redactor_of(world), partial(self._note, key)
-            secrets = Redactor().plus([*setup.unlock(world.secrets).values(), *setup.unlock(headers).values()])
+            secrets = Redactor().plus(setup.unlock(world.secrets).values())
             self._upstreams[key] = McpUpstream(setup.contract, service, served_by, new_session, redactor, secrets, note)
         return self._upstreams[key]
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from door.redaction import TOKEN
+from door.tokens import TOKEN
 
 _SHAPES = {
     "a channel token": TOKEN.pattern,

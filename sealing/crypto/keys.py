@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from door.callers import Caller
-from door.redaction import TOKEN_PREFIX
+from door.tokens import TOKEN_PREFIX
 
 
 def signing_key(secret: str) -> Ed25519PrivateKey:

@@ -81,7 +81,9 @@ def _watched(record: TrialRecord, read: set[str], met: set[str]) -> TrialRecord:
             return value
 
     calls = [WatchedRow.model_construct(**dict(row)) if is_redacted(row) else row for row in record.calls]
-    return WatchedRecord(**{each.name: getattr(record, each.name) for each in fields(record)} | {"calls": calls})
+    given: dict[str, Any] = {each.name: getattr(record, each.name) for each in fields(record)}
+    given["calls"] = calls
+    return WatchedRecord(**given)
 
 
 def _call(check: Check, sources: Mapping[str, bytes], record: TrialRecord) -> Answer:

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Self
 
 from door import __version__
-from door.redaction import TOKEN, Redactor
+from door.redaction import Redactor
+from door.tokens import TOKEN
 from sealing.config import home
 from sealing.config import manifest as manifests
 from sealing.config.contract import AGENT_ENV

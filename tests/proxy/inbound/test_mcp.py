@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import pytest
 from psycopg.conninfo import conninfo_to_dict
 
-from door.redaction import TOKEN
+from door.tokens import TOKEN
 from tests.conftest import CONTRACT
 from tests.harness.commands import eventually
 from tests.harness.sidecar import HTTP, Door, Sidecar

@@ -3,7 +3,7 @@ from uuid import UUID
 import pytest
 
 from door.callers import AGENT, Caller
-from door.redaction import TOKEN
+from door.tokens import TOKEN
 from sealing.crypto.keys import Tokens, Vault
 
 WORLD, WORKER = UUID(int=1), Caller.parse("worker:refund")
