@@ -4,7 +4,19 @@ import platform
 import click
 import psutil
 
-from benchmarks import baseline, flatness, footprint, mcp_calls, peers, rules, stalls, start_up, trials
+from benchmarks import (
+    baseline,
+    flatness,
+    footprint,
+    mcp_calls,
+    peers,
+    rules,
+    sealing_time,
+    stalls,
+    start_up,
+    states,
+    trials,
+)
 from benchmarks.rig import Rig
 
 BENCHMARKS = {
@@ -16,6 +28,9 @@ BENCHMARKS = {
     "rules": rules.compare,
     "start": footprint.start,
     "one-trial": start_up.one_trial,
+    "states": states.compare,
+    "state-growth": states.growth,
+    "sealing": sealing_time.growth,
     "endurance": footprint.endurance,
     "slow-world": footprint.slow_world,
     "download": footprint.download,

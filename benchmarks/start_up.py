@@ -25,7 +25,7 @@ def one_trial(rig: Rig) -> None:
     builds = {"baseline": [baseline], "this tree": WORLDDOOR}
     measures = {name: partial(seconds, [*own, *arguments], rig.folder / name) for name, own in builds.items()}
     interleaved(measures, rounds=2)  # to make the databases, and warm up
-    taken = interleaved(measures, rounds=int(os.environ.get("ROUNDS", 15)))
+    taken = interleaved(measures, rounds=15)
     table(["one trivial trial", "seconds"], ([name, spread(times, 2)] for name, times in taken.items()))
     target("time, as a share of the baseline's", ratio(taken["this tree"], taken["baseline"]), under=0.4)
 

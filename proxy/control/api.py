@@ -41,10 +41,9 @@ from sealing.config.contract import ID_PATTERN
 from sealing.config.documents import Document, unknown
 from sealing.errors import InputError, UnavailableError
 from sealing.formats import evidence
-from sealing.formats.records import Health, HookAnswer, Record, Trial, timestamp
+from sealing.formats.records import MAX_RESULT_BYTES, MAX_SNAPSHOT_BYTES, Health, HookAnswer, Record, Trial, timestamp
 
 MAX_BODY_BYTES = 4 * 1024 * 1024
-MAX_RESULT_BYTES = 128 * 1024 * 1024
 PAGE_ROWS, PAGE_BYTES = 1000, 8 * 1024 * 1024
 _METRICS = "text/plain; version=0.0.4"
 UNSETTLED_SECONDS = 120
@@ -198,7 +197,7 @@ class Control:
 
     def _send(self, world: WorldRow, call: IncomingRequest) -> Record:
         answer = from_thread.run(self._pipeline.handle, call)
-        body, redactor = from_thread.run(answer.read, self._setup.limits.max_body_bytes), self._setup.redactor_of(world)
+        body, redactor = from_thread.run(answer.read, MAX_SNAPSHOT_BYTES), self._setup.redactor_of(world)
         return HookAnswer(status=answer.status, result=redactor.value(body.json()) if body else None)
 
     def _list_unsettled(self, request: Request, _: bytes) -> dict[str, Any]:

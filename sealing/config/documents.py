@@ -5,10 +5,12 @@ import difflib
 import json
 import re
 import tomllib
+from bisect import bisect
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import date, time
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -28,12 +30,16 @@ from pydantic_core import ErrorDetails
 from door import values
 from door.matching import conditions
 from door.routing.routes import Route
+from sealing.config import bounds
 from sealing.errors import InputError
 
 MAX_BYTES = 32 * 1024 * 1024
+MAX_PROBLEMS = 50
 POINTER = re.compile(r"(/([^/~]|~[01])*)+")  # a JSON Pointer (RFC 6901), other than the empty one
 # How deep a free-form value can start, as in `checks[0].arguments.id`. This counts towards the depth limit.
 _DEEPEST_PLACE = 4
+# Finding the nearest name is slow, so it reads only this much of one, and this many others on each side of it.
+_NAME_CHARACTERS, _NEIGHBOURS = 200, 500
 
 Problem = tuple[str, str]
 """A place, such as `workers.refund.tools`, and what is wrong there."""
@@ -115,6 +121,8 @@ def read(path: Path) -> Any:
     """Parse a `.json` file as JSON, and any other as TOML."""
     text = read_text(path)
     form = "JSON" if path.suffix.lower() == ".json" else "TOML"
+    if problem := bounds.json_problem(text) if form == "JSON" else bounds.toml_problem(text):
+        raise InputError(f"{path}: {problem}")
     try:
         return json.loads(text, object_pairs_hook=values.unique_keys) if form == "JSON" else tomllib.loads(text)
     except ValueError as error:
@@ -130,25 +138,43 @@ def validate(model: type[D], data: Any, source: object, rules: Callable[[D], Ite
     try:
         document = model.model_validate(data)
     except ValidationError as invalid:
-        errors = invalid.errors()
-        problems = [(_place(error), _explain(model, error)) for error in errors]
-        # The rules run with the invalid values removed. Do not report those keys or their tables a second time.
-        wrong = {_place(error) for error in errors if error["type"] != "extra_forbidden"}
-        wrong |= {place.rpartition(".")[0] for place in wrong}
-        with suppress(ValidationError, RecursionError):
-            rest = model.model_validate(_without(data, errors))
-            problems += [(place, message) for place, message in rules(rest) if place not in wrong]
+        errors = invalid.errors(include_url=False, include_context=False, include_input=False)
+        of_shape = ((_place(error), _explain(model, error)) for error in errors)
+        problems = _first(chain(of_shape, _of_the_rest(model, data, errors, rules)))
     else:
-        if not (problems := list(rules(document))):
+        if not (problems := _first(rules(document))):
             return document
-    lines = (f"{source}: {place}: {message}" if place else f"{source}: {message}" for place, message in problems)
-    raise InputError(*dict.fromkeys(lines))
+    lines = [f"{source}: {place}: {message}" if place else f"{source}: {message}" for place, message in problems]
+    raise InputError(*lines)
+
+
+def _first(problems: Iterable[Problem]) -> list[Problem]:
+    """Looks no further than the limit, since a hostile file has millions."""
+    found: dict[Problem, None] = {}
+    for problem in problems:
+        if len(found) == MAX_PROBLEMS and problem not in found:
+            return [*found, ("", f"has more problems than these {MAX_PROBLEMS}")]
+        found[problem] = None
+    return list(found)
+
+
+def _of_the_rest(
+    model: type[D], data: Any, errors: list[ErrorDetails], rules: Callable[[D], Iterable[Problem]]
+) -> Iterator[Problem]:
+    """The rules run with the invalid values removed. Those keys and their tables are not reported a second time."""
+    wrong = {_place(error) for error in errors if error["type"] != "extra_forbidden"}
+    wrong |= {place.rpartition(".")[0] for place in wrong}
+    with suppress(ValidationError, RecursionError):
+        rest = model.model_validate(_without(data, errors))
+        yield from ((place, message) for place, message in rules(rest) if place not in wrong)
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     """Say that a name is not declared, with the nearest one and the others that are."""
     names = sorted(known)
-    nearest = difflib.get_close_matches(name, names, n=1)
+    at = bisect(names, name)
+    near = names if len(names) <= 2 * _NEIGHBOURS else names[max(at - _NEIGHBOURS, 0) : at + _NEIGHBOURS]
+    nearest = difflib.get_close_matches(name[:_NAME_CHARACTERS], near, n=1)
     guess = f' Did you mean "{nearest[0]}"?' if nearest else ""
     listed = ", ".join(names[:30]) + (f" and {len(names) - 30} more" if len(names) > 30 else "")
     return f'no {kind} is named "{name}".{guess} Known: {listed or "none"}.'

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from door import values
-from sealing.config import documents
+from sealing.config import bounds, documents
 from sealing.config.addresses import Address, check_headers
 from sealing.config.services import SERVICE_NAME
 from sealing.crypto.canonical import sha256
@@ -23,8 +23,9 @@ _URL_KEYS = ("url", "serverUrl", "httpUrl")
 _HTTP_TYPES = ("http", "streamablehttp")
 # An editor keeps the file in one of these, and runs the servers in the project's folder above it.
 _EDITOR_FOLDERS = (".cursor", ".vscode", ".gemini", ".roo")
-_STRING = r'("(?:[^"\\]|\\.)*")'
-_COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?\*/", re.S)
+# An unclosed string or comment is taken to the end, so that no text is scanned twice.
+_STRING = r'("(?:[^"\\]|\\.)*+"?)'
+_COMMENT = re.compile(_STRING + r"|//[^\n]*|/\*.*?(?:\*/|\Z)", re.S)
 _TRAILING_COMMA = re.compile(_STRING + r"|,(?=\s*[}\]])", re.S)
 _VARIABLE = re.compile(r"\$\{(?:(?P<input>input:[^}]*)|(?:env:)?(?P<name>[A-Za-z_]\w*)(?::-(?P<default>[^}]*))?)\}")
 _LONGEST_NAME = 32
@@ -69,6 +70,8 @@ def names(path: Path) -> dict[str, str]:
 
 def _entries(path: Path) -> tuple[str, dict[str, Any]]:
     text = documents.read_text(path)
+    if problem := bounds.json_problem(text):
+        raise InputError(f"{path}: {problem}")
     for extra in (_COMMENT, _TRAILING_COMMA):
         # Blanked and not removed, so that an error's line and column are the file's own.
         text = extra.sub(lambda found: found[1] or re.sub(r"[^\n]", " ", found[0]), text)

@@ -4,9 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from sealing.config import documents
-from sealing.config.contract.model import AGENT_ENV, ID_PATTERN, MCP_PATH, Contract, Effect, ToolEntry, selects
+from sealing.config.contract.model import AGENT_ENV, ID_PATTERN, MCP_PATH, Contract, Effect, ToolEntry
 from sealing.config.contract.problems import problems
 from sealing.config.contract.references import argument_problem, caller_problems, selector_problems, unknown_tools
+from sealing.config.contract.selection import selects
 
 __all__ = [
     "AGENT_ENV",

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
-from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
@@ -17,6 +16,7 @@ from door.routing.styles import Encoding, Style
 from door.rules.policy import Policy
 from door.rules.rule import ToolTraits
 from sealing.config.contract.rules import RuleEntry
+from sealing.config.contract.selection import ToolIndex
 from sealing.config.documents import Conditions, Document, ExactJson, RouteText
 from sealing.config.services import Hooks, ServiceEntry
 
@@ -227,12 +227,15 @@ class Contract(Document):
 
     def select(self, selectors: Iterable[str]) -> list[str]:
         """The tools that any of the selectors names, each once."""
-        return list(dict.fromkeys(name for selector in selectors for name in self._selected(selector)))
+        return list(dict.fromkeys(name for selector in selectors for name in self._index.selected(selector)))
 
-    def _selected(self, selector: str) -> list[str]:
-        if selector in self.tools:
-            return [selector]
-        return [name for name, tool in self.tools.items() if selects(selector, name, self.effect(name), tool.service)]
+    @cached_property
+    def _index(self) -> ToolIndex:
+        return ToolIndex({name: (self.effect(name), tool.service) for name, tool in self.tools.items()})
+
+    @cached_property
+    def allowed_sets(self) -> dict[Caller, frozenset[str]]:
+        return {caller: frozenset(self.allowed_to(caller)) for caller in self.callers}
 
     def held_by(self, caller: Caller) -> list[str]:
         return self.select(self.workers[caller.worker_id].tools) if caller.worker_id else self.allowed_to(caller)
@@ -270,10 +273,6 @@ class Contract(Document):
                         f' ("{tool.route}"), so that call of the tool is refused to every caller. Give the hook a path'
                         " that no tool matches."
                     )
-
-
-def selects(selector: str, name: str, effect: Effect, service: str | None) -> bool:
-    return selector in (f"effect:{effect}", service and f"service:{service}") or fnmatchcase(name, selector)
 
 
 def properties(schema: Any) -> dict[str, Any] | None:

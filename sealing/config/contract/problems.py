@@ -1,12 +1,12 @@
 """The mistakes that sealing finds in a contract."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 from door.routing.routes import METHODS, Route, Tool, mcp_route
 from door.routing.styles import FIELD_STYLES, PATH_STYLES, Encoding
+from door.routing.ties import Ties
 from sealing.config import services
 from sealing.config.contract import rule_problems
 from sealing.config.contract.model import AGENT_ENV, ID_PATTERN, MCP_PATH, Contract, ToolEntry, WorkerEntry, hooks_place
@@ -79,7 +79,7 @@ def _route_problems(contract: Contract, service: str | None) -> Iterator[Problem
     hooks = contract.services[service].hooks if service else contract.hooks
     declared = {f"tools.{name}.route": tool.route for name, tool in tools.items() if tool.route is not None}
     declared |= {f"{hooks_place(service)}.{name}": route for name, route in hooks.routes.items()}
-    alike: dict[object, list[tuple[str, Route]]] = defaultdict(list)
+    ties = Ties()
     for place, text in declared.items():
         try:
             route = Route.parse(text)
@@ -92,11 +92,9 @@ def _route_problems(contract: Contract, service: str | None) -> Iterator[Problem
             yield place, f"{route.method} is not in `methods`. Add it there."
         if contract.mcp and not service and route.template.removesuffix("/") == MCP_PATH:
             yield place, f"{MCP_PATH} is the door's own while `mcp` is true"
-        group = alike[route.literals]
-        for other_place, other in group:
-            if route.ties(other):
-                yield place, f'"{route}" ties with "{other}" of {other_place}: one request would match both'
-        group.append((place, route))
+        for other_place, other in ties.of(route):
+            yield place, f'"{route}" ties with "{other}" of {other_place}: one request would match both'
+        ties.add(place, route)
 
 
 def _mcp_name_problems(tools: dict[str, ToolEntry]) -> Iterator[Problem]:

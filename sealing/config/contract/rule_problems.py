@@ -37,7 +37,7 @@ def _caller_problems(contract: Contract, place: str, rule: RuleEntry, tools: Seq
     for name in rule.callers or ():
         yield from caller_problems(contract, f"{place}.callers", name, workers_only=False)
     covered = rule.covered(contract.callers)
-    if tools and covered and all(set(tools).isdisjoint(contract.allowed_to(caller)) for caller in covered):
+    if tools and covered and all(contract.allowed_sets[caller].isdisjoint(tools) for caller in covered):
         yield f"{place}.callers", "the rule can never apply, since none of these callers is allowed any of its tools"
 
 
@@ -101,7 +101,7 @@ def _blocked(contract: Contract) -> set[str]:
     blocked = {rule.after.tool for rule in contract.rules if rule.after} & contract.tools.keys()
     # For each of those tools and each caller that may call it, the tools that must come first.
     ways: dict[tuple[str, Caller], set[str]] = {
-        (tool, caller): set() for caller in contract.callers for tool in blocked & {*contract.allowed_to(caller)}
+        (tool, caller): set() for caller in contract.callers for tool in blocked & contract.allowed_sets[caller]
     }
     for rule in (rule for rule in contract.rules if not rule.where):
         for way in ways.keys() & product(blocked & {*contract.select(rule.tools)}, rule.covered(contract.callers)):
