@@ -40,6 +40,12 @@ _GIVE_UP_CALLS = """
         UPDATE worlddoor.action_log SET outcome = 'unknown' WHERE trial_id = %s AND outcome = 'pending'
         RETURNING id, trial_id)
     INSERT INTO worlddoor.abandoned_calls SELECT * FROM given_up"""
+# No session outlives a crash or a failover, and only those can lose an outcome that was committed.
+_NEVER_CRASHED = """
+    SELECT EXISTS (
+        SELECT FROM worlddoor.trials t, pg_stat_activity s
+        WHERE t.id = %s AND s.backend_start <= t.started_at
+          AND s.datname = current_database() AND s.application_name = current_setting('application_name'))"""
 _NOTE_UNAPPLIED = """
     INSERT INTO worlddoor.notices (trial_id, code, position, detail)
     SELECT trial_id, 'fault_not_applied', position, concat(label, ' never fired; calls that matched it: ', calls)
@@ -108,8 +114,11 @@ def reap(database: Database) -> None:
 def _freeze(connection: Connection, trial_id: str, *, sound: bool) -> None:
     lock(connection, trial_id)
     if connection.execute(_FREEZE, [trial_id]).rowcount:
-        connection.execute(_GIVE_UP_CALLS, [trial_id])
+        given_up = connection.execute(_GIVE_UP_CALLS, [trial_id]).rowcount
         connection.execute(_NOTE_UNAPPLIED, {"trial": trial_id})
         if not sound:
             detail = "a sidecar died or lost the database during the trial, and may have refused calls without a row"
+            note(connection, trial_id, NoticeCode.LOG_INCOMPLETE, detail)
+        elif given_up and not connection.value(_NEVER_CRASHED, [trial_id]):
+            detail = "the database may have crashed during the trial, and lost how a call ended"
             note(connection, trial_id, NoticeCode.LOG_INCOMPLETE, detail)

@@ -286,6 +286,7 @@ DECLARE
     entry   jsonb;
     world   text;
     answers jsonb[] := '{}';
+    only_outcomes boolean := true;
 BEGIN
     IF 'default' = ANY (world_ids) THEN
         SELECT id INTO bare FROM worlddoor.worlds WHERE scope = sidecar ->> 'scope' AND name = 'default';
@@ -295,6 +296,7 @@ BEGIN
     FOR turn IN 1..jsonb_array_length(entries) LOOP
         entry := entries -> (turn - 1);
         world := CASE entry ->> 'world' WHEN 'default' THEN bare ELSE entry ->> 'world' END;
+        only_outcomes := only_outcomes AND entry ->> 'kind' = 'settle';
         answers[turn] := CASE entry ->> 'kind'
             WHEN 'admit' THEN worlddoor.admit(sidecar, world, entry)
             WHEN 'settle' THEN worlddoor.settle(entry)
@@ -303,6 +305,10 @@ BEGIN
             WHEN 'look_up' THEN worlddoor.look_up(world)
         END;
     END LOOP;
+    -- Outcomes alone need not wait for the disk. If a crash loses one, its row is pending again: see `closing.py`.
+    IF only_outcomes THEN
+        SET LOCAL synchronous_commit = off;
+    END IF;
     RETURN array_to_json(answers);
 END $$;
 

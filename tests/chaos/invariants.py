@@ -26,7 +26,7 @@ def each_complete_2xx_is_committed(record):
     outcomes = {row["call"]: row["outcome"] for row in record.rows}
     for call in record.calls.values():
         # An outcome's commit need not wait for the disk, so a crash may lose it.
-        allowed = ("committed", "unknown") if call.sent < record.crashed else ("committed",)
+        allowed = ("committed", "unknown") if call.sent < record.crashed and not record.sound else ("committed",)
         if call.succeeded and outcomes.get(call.id) not in allowed:
             yield f"call {call.id} got {call.status}, and its row is {outcomes.get(call.id)}"
 

@@ -112,6 +112,22 @@ def test_connections_that_were_cut_while_idle_cost_no_call(server, door, world):
     assert _codes(door.close()) == []
 
 
+def test_a_row_that_is_left_pending_after_a_crash_may_have_lost_its_outcome(server, sidecar, door, world):
+    assert door.call("agent", "GET", "/orders/1").status_code == 200
+    # As a crash leaves it, if the outcome's commit had not reached the disk.
+    with server.connect(options="-c session_replication_role=replica") as connection:
+        lose = "UPDATE worlddoor.action_log SET outcome = 'pending' WHERE trial_id = %s"
+        connection.execute(lose, [door.trial.trial_id])
+    with server.stopped():
+        pass
+    eventually(lambda: HTTP.get(f"{sidecar.control_url}/health").is_success)
+
+    [notice] = door.close().notices
+
+    assert (notice.code, "lost how a call ended" in notice.detail) == ("log_incomplete", True)
+    assert [row.outcome for row in door.log()] == ["unknown"]
+
+
 def test_an_answer_whose_row_cannot_be_settled_is_not_passed_on(server, door, world):
     with server.connect() as connection:
 
