@@ -15,6 +15,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from typing import IO, Any
 
@@ -258,24 +259,21 @@ class _Endpoint(socketserver.ThreadingUnixStreamServer):
                 self.handle_request()
 
 
-class _Handler(socketserver.StreamRequestHandler):
-    """Only as much HTTP as the door sends. `http.server` would cost more than all the rest of the bridge."""
-
+class _Handler(BaseHTTPRequestHandler):
     server: _Endpoint
+    protocol_version = "HTTP/1.1"
 
-    def handle(self) -> None:
-        while first := self.rfile.readline():
-            length = 0
-            while line := self.rfile.readline().strip().lower():
-                if line.startswith(b"content-length:"):
-                    length = int(line.partition(b":")[2])
-            # A GET asks for a stream of the server's own messages, and there is none.
-            if first.startswith(b"POST "):
-                self.server.serve(json.loads(self.rfile.read(length)), self._reply)
-            else:
-                self._reply(405, None)
+    def do_POST(self) -> None:
+        self.server.serve(json.loads(self.rfile.read(int(self.headers["Content-Length"]))), self._reply)
+
+    def do_GET(self) -> None:
+        """It asks for a stream of the server's own messages, and there is none."""
+        self._reply(405, None)
+
+    do_DELETE = do_GET
 
     def _reply(self, status: int, answer: Message | None) -> None:
+        """In one write, since each wakes the door."""
         body = json.dumps(answer, separators=(",", ":")).encode() if answer else b""
         with suppress(OSError):  # the door may have hung up
             self.wfile.write(_ANSWER % (status, len(body), body))
