@@ -38,6 +38,7 @@ class Tree:
         self.root, clashes = _nest(arguments)
         self.conflicts = {parse_name(name)[0] for name in conflicts} | clashes
         self.readable = unnamed is not None
+        self.is_all_named = self.readable and not unnamed
         self.has_unread_file = None in (unnamed or ())
         self._unnamed = [part for part in unnamed or () if part is not None]
         self._mentions: dict[str, list[Node]] = {}
@@ -115,12 +116,14 @@ class _Branch(dict[str, Any]):
 
 
 def _bracket_keys(name: str) -> list[str]:
-    found = _BRACKET_KEY.fullmatch(name)
+    found = "[" in name and _BRACKET_KEY.fullmatch(name)
     return [found[1], *re.findall(r"\[(.+?)\]", found[2], re.DOTALL)] if found else [name]
 
 
 def _nest(arguments: Mapping[str, Any]) -> tuple[dict[str, Any], set[str]]:
     """Turn `to[city]` and `tags[]` into tables and lists. Also returns the names that are given in two shapes."""
+    if "[" not in "".join(arguments):
+        return dict(sorted(arguments.items())), set()
     root, clashes = _Branch(), set()
     for name, value in sorted(arguments.items()):
         *parents, last = keys = _bracket_keys(name)

@@ -64,8 +64,11 @@ def _readings(value: Any) -> tuple[str, set[str]]:
         others = [*map(spelling.normalise, time.dates), *time.timestamps]
         zoned = [] if time.has_zone else [f"at {_number(seconds)}" for seconds in time.in_any_zone]
         return f"{'at' if time.has_zone else 'local'} {_number(time.seconds)}", {*map(_reading, others), *zoned}
-    own = spelling.normalise(text)
-    found = {*spelling.readings(text), *spelling.numbers_in(text)}
+    own: spelling.Reading
+    if text.isascii() and text.isdecimal():  # as most ids are
+        own, found = Decimal(text), set[spelling.Reading]()
+    else:
+        own, found = spelling.normalise(text), {*spelling.readings(text), *spelling.numbers_in(text)}
     if decoded := spelling.from_base64(text):
         found |= {spelling.normalise(decoded), *spelling.numbers_in(decoded)}
     return _reading(own), set(map(_reading, found - {own}))

@@ -7,6 +7,7 @@ from typing import Any
 
 from door.matching import conditions, equality, matcher, spelling, tree
 from door.matching.conditions import Condition
+from door.matching.plain import PlainValues
 from door.matching.tree import Node, Path, Tree
 from door.matching.truth import Truth
 from door.matching.unlisted import UnlistedSearch
@@ -25,16 +26,21 @@ class Reading:
     def __init__(self, request: Tree, declared: Container[str] = ()) -> None:
         """`declared` has the arguments that the tool's schema names. What is inside those is no other argument."""
         self._request, self._declared = request, declared
+        self._plain = PlainValues(request)
         self._rivals: dict[Path, tuple[list[Node], list[Node]]] = {}
 
     def is_about(self, where: Sequence[Condition]) -> Truth:
         """As the matcher has it, but an absent value is in doubt: a refund with no amount may be a full one."""
+        if (plainly := self._plainly(where)) is not None:
+            return plainly
         if truth := matcher.match(self._request, where).truth:
             return Truth.MAYBE if any(map(self._has_blank, where)) else truth
         return min(conditions.hold(where, self._loosely, items=max, absent=Truth.MAYBE), Truth.MAYBE)
 
     def meets(self, require: Sequence[Condition]) -> tuple[Truth, str]:
         """Whether every item meets the conditions, and if not, what was found."""
+        if self._plainly(require) is Truth.YES:
+            return Truth.YES, ""
         named, worst = [each.path for each in require], (Truth.YES, "")
         for each in require:
             truth = conditions.hold([each], self._request.root, items=min, absent=Truth.NO)
@@ -53,6 +59,8 @@ class Reading:
     def value(self, name: str, require: Sequence[Condition] = ()) -> Any:
         """An argument that the call surely gives once. Raises UnsureError."""
         path = tree.parse_name(name)
+        if (plain := self._plain.get(path)) is not None:
+            return plain
         found = [value for _, value in tree.find(self._request.root, path)]
         for node in self._rivals_of(name, path, [each.path for each in require]):
             # The same value in a list may be the same act again.
@@ -69,6 +77,15 @@ class Reading:
         with suppress(UnsureError):
             return self.value(name)
         return None
+
+    def _plainly(self, table: Sequence[Condition]) -> Truth | None:
+        """Whether the conditions hold, or None if that takes a search."""
+        truth = Truth.YES
+        for each in table:
+            if (value := self._plain.get(each.path)) is None:
+                return None
+            truth = min(truth, each.test(value))
+        return truth
 
     def _rivals_of(self, name: str, path: Path, named: Sequence[Path]) -> list[Node]:
         """Other places where the world might find this argument, apart from those that the rule names too."""
