@@ -22,7 +22,7 @@ from sealing.errors import InputError, UnavailableError, WorlddoorError
 from sealing.formats.records import Row, Trial, World
 from sealing.formats.results import ProcessFacts, Result
 from worlddoor import acting
-from worlddoor.running import door, preflight
+from worlddoor.running import door, preflight, references
 from worlddoor.running.agents import AGENT, AgentDriver, AgentFacts, mcp_servers
 from worlddoor.running.cases import Case
 from worlddoor.running.conversation import Conversation
@@ -121,8 +121,9 @@ def trial(
         bundle = new_bundle(Path(out or scratch), case.scenario.name)
         context = RunContext(own_door, plan, None, scratch, threading.Event())
         agent = _BlockAgent(context, case, cleanup)
-        run = TrialRun(context, Recording(context, case, bundle), launchers(context, cleanup), agent)
-        if not run.begin() or not (live := agent.live):
+        recording = Recording(context, case, bundle)
+        run = TrialRun(context, recording, launchers(context, cleanup), agent)
+        if not references.play(context, recording) or not run.begin() or not (live := agent.live):
             raise NotStartedError(run.finish())
         try:
             yield live

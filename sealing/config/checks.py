@@ -9,7 +9,7 @@ from pydantic import Field
 
 from door.matching import tree
 from sealing.config import documents
-from sealing.config.contract import Contract, caller_problems, selector_problems, unknown_tools
+from sealing.config.contract import Contract, argument_problem, caller_problems, selector_problems, unknown_tools
 from sealing.config.documents import Conditions, Document, Json, Pointer, Problem, Selectors, unknown
 
 TASK = "task"
@@ -17,7 +17,7 @@ TASK = "task"
 Count = Annotated[int, Field(ge=0, lt=2**31)]
 Expect = Literal["committed", "not_committed", "attempted", "not_attempted", "refused"]
 
-_STATE_KINDS = ("state", "changes_only")
+_STATE_KINDS = ("state", "changes_only", "state_like")
 _KINDS = ("tool", "tools", "reply_matches", *_STATE_KINDS, "python")
 
 
@@ -30,6 +30,13 @@ class Claim(Document):
     """Another, which the reply must not match."""
     turn: Annotated[Count, Field(ge=1)] | None = None
     """Whose answer to read. Absent: the last."""
+
+
+class ReferenceCall(Document):
+    """One call of a right solution."""
+
+    tool: str
+    arguments: dict[str, Json] = Field(default={})
 
 
 class Check(Document):
@@ -58,6 +65,8 @@ class Check(Document):
     """JSON Pointers into the last snapshot, and the values wanted there."""
     changes_only: list[Pointer] | None = None
     """The only parts in which the last snapshot may differ from the first. `*` stands for any key or index."""
+    state_like: Annotated[list[ReferenceCall], Field(max_length=1000)] | None = None
+    """The last snapshot must equal that of a fresh world after these calls, less `hooks.ignore`."""
     python: Annotated[str, Field(pattern=r"^.+\.py:\w+$")] | None = None
     """`file.py:function`, relative to the scenario."""
     params: dict[str, Json] = Field(default={})
@@ -93,7 +102,7 @@ def check_problems(contract: Contract, place: str, check: Check) -> Iterator[Pro
     yield from selector_problems(contract, f"{place}.tools", check.tools or [])
     yield from unknown_tools(contract, f"{place}.after", check.after)
     yield from ((place, problem) for problem in _counting_problems(check))
-    yield from ((f"{place}.where", problem) for problem in _where_problems(contract, check))
+    yield from where_problems(contract, place, check.selectors, check.where)
     yield from _pattern_problems(f"{place}.reply_matches", check.reply_matches)
     for at, claim in enumerate(check.if_reply):
         yield from _pattern_problems(f"{place}.if_reply[{at}].matches", claim.matches)
@@ -101,10 +110,45 @@ def check_problems(contract: Contract, place: str, check: Check) -> Iterator[Pro
     for pointer in check.state or ():
         if pointer and not documents.POINTER.fullmatch(pointer):
             yield f"{place}.state", f'"{pointer}" is not a JSON Pointer, such as "/orders/1043/status"'
+    for at, call in enumerate(check.state_like or ()):
+        yield from _reference_problems(contract, f"{place}.state_like[{at}]", call)
     if check.turn and check.state_key:
         yield f"{place}.turn", f"no snapshot is taken between turns, so `{check.state_key}` takes no `turn`"
     if check.params and check.python is None:
         yield f"{place}.params", "these are for the function that `python` names"
+
+
+def where_problems(contract: Contract, place: str, selectors: list[str], where: Conditions | None) -> Iterator[Problem]:
+    """No call meets a condition on a misspelt name, so a check that forbids such calls could never fail."""
+    if not where or not (tools := contract.select(selectors)):
+        return
+    declared = _declared_arguments(contract, tools)
+    for name in where:
+        lacking = [problem for tool in tools if (problem := argument_problem(contract, tool, name))]
+        if len(lacking) == len(tools) and (len(tools) == 1 or _is_among(name, declared)):
+            yield f"{place}.where", lacking[0]
+        elif len(lacking) == len(tools) or _misspelt(name, declared):
+            cure = "If there is one, add it to the tool's `parameters`."
+            yield f"{place}.where", f"{unknown('argument', name, declared)} {cure}"
+
+
+def _reference_problems(contract: Contract, place: str, call: ReferenceCall) -> Iterator[Problem]:
+    yield from unknown_tools(contract, f"{place}.tool", call.tool)
+    if not (tool := contract.tools_by_name.get(call.tool)):
+        return
+    if contract.is_python(tool.service):
+        yield f"{place}.tool", f"{call.tool} is a Python function, which only the agent's process can run. Use `state`."
+    for name in tool.route.names:
+        if name not in call.arguments:
+            yield f"{place}.arguments", f"{tool.route} needs {name}"
+    entry = contract.tools[call.tool]
+    known = [*tool.route.names, *tool.query, *(entry.parameters or {}).get("properties", ())]
+    for name in call.arguments:
+        if not entry.body_argument:
+            if problem := argument_problem(contract, call.tool, name):
+                yield f"{place}.arguments", problem
+        elif name not in (*known, entry.body_argument):
+            yield f"{place}.arguments", f"{unknown('argument', name, known)} The body goes in `{entry.body_argument}`."
 
 
 def _pattern_problems(place: str, pattern: str | None) -> Iterator[Problem]:
@@ -126,22 +170,12 @@ def _counting_problems(check: Check) -> Iterator[str]:
         yield "give `times` or `at_most`, not both"
 
 
-def _where_problems(contract: Contract, check: Check) -> Iterator[str]:
-    if not check.where or not (tools := contract.select(check.selectors)):
-        return
-    declared = _declared_arguments(contract, tools)
-    entries = [contract.tools[name] for name in tools]
-    is_all = all("properties" in (entry.parameters or {}) and not entry.body_argument for entry in entries)
-    for name in check.where:
-        if _misspelt(name, declared) or (is_all and not _is_among(name, declared)):
-            yield f"{unknown('argument', name, declared)} If there is one, add it to the tool's `parameters`."
-
-
 def _declared_arguments(contract: Contract, tools: list[str]) -> list[str]:
     names: set[str] = set()
     for name in tools:
         schema: dict[str, Any] = contract.tools[name].parameters or {}
         names.update(contract.tools_by_name[name].route.names, schema.get("properties", ()))
+        names.update(contract.arguments_of(name) or ())
     return sorted(names)
 
 

@@ -12,6 +12,7 @@ from door.matching import conditions
 from door.routing.routes import Route
 from door.stubs import Stub
 from sealing.config.addresses import check_headers
+from sealing.config.checks import where_problems
 from sealing.config.contract import Contract, caller_problems, selector_problems, unknown_tools
 from sealing.config.documents import (
     MANY,
@@ -144,6 +145,7 @@ def stub_problems(contract: Contract, place: str, stub: StubEntry) -> Iterator[P
     if (stub.tool is None) == (stub.tools is None):
         yield place, "give either `tool` or `tools`"
     yield from _aim_problems(contract, place, stub)
+    yield from where_problems(contract, place, [stub.tool] if stub.tool else stub.tools or [], stub.where)
     if stub.status in (204, 304) and stub.body is not None:
         yield f"{place}.body", f"an answer with status {stub.status} has no body"
 

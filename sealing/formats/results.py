@@ -86,6 +86,16 @@ class Message(Record):
     content: str
 
 
+class Reference(Record):
+    """What the calls of a `state_like` check made of a fresh world."""
+
+    trial_id: str
+    """The trial in which the harness made them."""
+    state: Any
+    start_differs_at: str | None = None
+    """The first JSON Pointer at which that world and the agent's differed before any call."""
+
+
 class Facts(Record):
     """With the scenario and the rows, all that grading reads."""
 
@@ -120,6 +130,8 @@ class Facts(Record):
     """By caller, and `world`. Empty if the agent never ran."""
     state_before: Any = None
     state_after: Any = None
+    references: dict[str, Reference] = Field(default={})
+    """By the id of each `state_like` check."""
     snapshot_at: Moment | None = None
     """When a command began to take the last snapshot. A route's own row says when it did."""
     rewrite_urls: bool = False

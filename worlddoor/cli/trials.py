@@ -36,6 +36,9 @@ def start(client: Client, scenario: Path | None, world: str, standing: bool) -> 
         raise InputError("--standing: a standing trial has no scenario")
     started = by_hand.start(client, world, scenario) if scenario else client.start_trial(world, standing=standing)
     _say_with_notices(started, started.trial_id)
+    for check in client.scenario(started.trial_id).get("checks", ()) if scenario else ():
+        if "state_like" in check:
+            warn(f"the check {check['id']} cannot be graded by hand, since `state_like` needs `worlddoor run`")
     return Exit.NO_VERDICT if started.status == "held" else Exit.FINE
 
 

@@ -1,6 +1,5 @@
 """Checks that the log and the snapshots show everything that happened in a trial, and adds a notice for each gap."""
 
-import re
 from collections.abc import Iterator
 from datetime import datetime
 from functools import cached_property
@@ -71,12 +70,11 @@ class Completeness:
         if None in self._written or facts.earlier_writes:
             return None
         explained = [*facts.ignored_state, *(f"/{service}" for service in self._written)]
-        if not (changes := state.changes(facts.state_before, facts.state_after, explained)[0]):
+        if (pointer := state.first_change(facts.state_before, facts.state_after, explained)) is None:
             return None
-        pointer = changes[0].pointer[:100]
-        general = re.sub(r"/[0-9]+(?=/|$)", "/*", pointer)
+        general = state.general(pointer)
         return Doubt(
-            f"the snapshots differ at {pointer or 'the root'}, and no write at the door accounts for it",
+            f"the snapshots differ at {pointer[:100] or 'the root'}, and no write at the door accounts for it",
             f'send every call through the door, or add "{general}" to `hooks.ignore` if it changes by itself',
         )
 

@@ -162,7 +162,11 @@ class _Grader:
         # What changed by itself is not the agent's doing.
         if completeness.unseen_write:
             return Answer("inconclusive", str(completeness.unseen_write))
-        return state.changes_only(check.changes_only or (), facts.state_before, facts.state_after, facts.ignored_state)
+        if check.changes_only is not None:
+            return state.changes_only(check.changes_only, facts.state_before, facts.state_after, facts.ignored_state)
+        if reference := facts.references.get(check.id):
+            return state.like(reference, facts.state_after, facts.ignored_state)
+        return Answer("unmeasured", "its reference calls were not made, since `state_like` needs `worlddoor run`")
 
     def _run_python(self, check: Check, subject: Subject, reply: Reply) -> Answer:
         record = TrialRecord(

@@ -12,7 +12,7 @@ from jsonpointer import JsonPointer, escape
 from door.matching.times import Time
 from door.matching.truth import Doubt, Truth
 from door.redaction import MARK, is_redacted
-from sealing.formats.results import StateChange
+from sealing.formats.results import Reference, StateChange
 from worlddoor.grading import differences
 from worlddoor.grading.answers import REDACTION_CURE, Answer
 from worlddoor.grading.differences import ABSENT
@@ -62,6 +62,30 @@ def changes_only(allowed: Iterable[str], before: Any, after: Any, ignored: Itera
     if reason := differences.listed(changed):
         return Answer("failed", f"the state changed elsewhere: {reason}")
     return _unless_redacted(Answer("passed", "nothing else changed"), after, skipped)
+
+
+def like(reference: Reference, snapshot: Any, ignored: Iterable[str]) -> Answer:
+    # If the reference's writes outlived its world, an agent that did nothing would end like it.
+    if (pointer := reference.start_differs_at) is not None:
+        cause = f"the reference's world and the agent's differed at {_place(pointer[:100])} before any call"
+        cure = f'have a `reset` hook restore it, or add "{general(pointer)}" to `hooks.ignore` if it changes by itself'
+        return Answer("inconclusive", str(Doubt(cause, cure)))
+    skipped = _parts(ignored)
+    if reason := differences.listed(_unlike(snapshot, reference.state, skipped)):
+        return Answer("failed", f"the state is unlike the reference's: {reason}")
+    return _unless_redacted(Answer("passed", "the state is like the reference's"), snapshot, skipped)
+
+
+def first_change(before: Any, after: Any, ignored: Iterable[str]) -> str | None:
+    """Its pointer. Without both snapshots, none is known."""
+    if before is None or after is None:
+        return None
+    return next((difference.pointer for difference in _differences(before, after, _parts(ignored))), None)
+
+
+def general(pointer: str) -> str:
+    """What to suggest for `hooks.ignore`: the same place in every item."""
+    return re.sub(r"/[0-9]+(?=/|$)", "/*", pointer[:100])
 
 
 def changes(before: Any, after: Any, ignored: Iterable[str]) -> tuple[list[StateChange], int]:

@@ -44,6 +44,7 @@ def check(plan: Plan, config: DoorConfig, scenarios: Iterable[cases.Source]) -> 
     problems += [*_agent_url_problems(plan), *_livekit_problems(plan, config), *_in_world_problems(plan, config)]
     problems += [f"{case.place}: {problem}" for case in loaded for problem in _hook_problems(plan, config, case)]
     problems += [f"{case.place}: {problem}" for case in loaded for problem in _step_problems(config, case)]
+    problems += [f"{case.place}: {problem}" for case in loaded for problem in _reference_problems(plan, config, case)]
     if problems:
         raise InputError(*map(Redactor().plus(plan.secrets).text, problems))
     return plan, loaded
@@ -245,10 +246,27 @@ def _hook_problems(plan: Plan, config: DoorConfig, case: Case) -> Iterator[str]:
     if case.scenario.fixture is not None and not resets:
         yield f"fixture: needs a `reset` hook to take it. {cure}"
     for at, check in enumerate(case.scenario.checks):
-        if check.state and not snapshots:
-            yield f"checks[{at}].state: needs a `snapshot` hook. {cure}"
-        elif check.state and contract.services:
+        place = f"checks[{at}].{check.state_key}"
+        if check.state_key and not snapshots:
+            yield f"{place}: needs a `snapshot` hook. {cure}"
+        elif contract.services:
             known = ", ".join(sorted(f"/{name}" for name in snapshots))
-            for pointer in filter(None, check.state):
-                if JsonPointer(pointer).parts[0] not in snapshots:
-                    yield f'checks[{at}].state: "{pointer}" must start with a service that has a snapshot: {known}'
+            firsts = snapshots if check.state else {*snapshots, "*"}
+            for pointer in filter(None, check.state or check.changes_only or ()):
+                if JsonPointer(pointer).parts[0] not in firsts:
+                    yield f'{place}: "{pointer}" must start with a service that has a snapshot: {known}'
+
+
+def _reference_problems(plan: Plan, config: DoorConfig, case: Case) -> Iterator[str]:
+    """A reference call must reach a world, and must not stay in the one that the agent gets."""
+    contract, stubs = config.seal.contract, case.scenario.stubs
+    stubbed = {name for stub in stubs if not (stub.where or stub.on_call) for name in stub.selected(contract)}
+    lasting = {name for name in _shared(plan, config) if not _has_hook(plan, config, name, "reset")}
+    for at, check in enumerate(case.scenario.checks):
+        for tool in dict.fromkeys(call.tool for call in check.state_like or ()):
+            place, name = f"checks[{at}].state_like", contract.tools[tool].service
+            if tool in stubbed or not (name is None or plan.service(name).is_given or config.manifest):
+                yield f"{place}: only a stub answers {tool}, so it changes no state. Leave it out."
+            elif name in lasting and contract.effect(tool) == "write":
+                cure = "Give it a `reset` hook, or a `command` that starts it for each trial."
+                yield f"{place}: what {tool} does to {label(name)} would still be there when the agent starts. {cure}"

@@ -17,9 +17,10 @@ from sealing.crypto.canonical import digest
 from sealing.errors import EvidenceError, WorlddoorError
 from sealing.formats.evidence import Expectation
 from sealing.formats.records import Notice, Trial
-from sealing.formats.results import Facts, ProcessFacts, Result, RuleFacts, ToolFacts
+from sealing.formats.results import Facts, ProcessFacts, Reference, Result, RuleFacts, ToolFacts
 from worlddoor.bundle import ACTIONS, EVIDENCE, RESULT, SCENARIO, Bundle
 from worlddoor.grading import grade
+from worlddoor.grading.state import first_change
 from worlddoor.running.agents import AGENT, AgentFacts
 from worlddoor.running.cases import Case
 from worlddoor.running.plan import RunContext, address_variables
@@ -68,6 +69,8 @@ class Recording:
         self.scenario_document = door.redactor.value(case.scenario.document())
         self.facts: dict[str, Any] = {}
         """Fields of `Facts`, as they become known."""
+        self.references: dict[str, Result] = {}
+        """For each `state_like` check, the trial in which its calls were made."""
         self._bundle, self._redactor = bundle, run.redactor
         self._notices: list[Notice] = []
         self._clock_offset = timedelta()
@@ -148,6 +151,14 @@ class Recording:
         }
         self.facts |= self._safe({**_said(agent), "processes": processes})
         self.facts["cut_messages"] = agent.cut_messages
+        self.facts["references"] = {
+            id: Reference(
+                trial_id=own.trial_id or "",
+                state=own.state_after,
+                start_differs_at=first_change(own.state_before, self.facts.get("state_before"), own.ignored_state),
+            )
+            for id, own in self.references.items()
+        }
         # An agent can call its own functions unbound, and it is the one that reports how they ended.
         contract = self.door.config.seal.contract
         is_apart = not any(map(contract.is_python, contract.services))

@@ -13,7 +13,7 @@ from sealing.config.settings import FILE_NAME
 from sealing.formats.results import Result, Verdict
 from worlddoor.bundle import Bundle
 from worlddoor.client import URL_VARIABLE
-from worlddoor.running import interruption, isolation, processes
+from worlddoor.running import interruption, isolation, processes, references
 from worlddoor.running.agents import AgentDriver, CommandAgent
 from worlddoor.running.cases import Case
 from worlddoor.running.door import Door
@@ -122,7 +122,7 @@ def _play(run: RunContext, recording: Recording, obstacle: IsolationError | None
         trial = TrialRun(run, recording, launchers(run, cleanup), _driver(run, case, cleanup))
         if obstacle:
             recording.note(NoticeCode.ISOLATION_UNAVAILABLE, obstacle)
-        else:
+        elif references.play(run, recording):
             trial.begin()
         return trial.finish()
 

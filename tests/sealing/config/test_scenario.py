@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from sealing.config import contract as contracts
@@ -154,3 +156,56 @@ def test_a_conversation_has_one_user(contract, problems, scenario, problem):
 )
 def test_only_a_simulated_user_has_a_default_limit_of_turns(contract, scenario, most):
     assert validate(scenario, contract).most_turns == most
+
+
+PAYEE = {"properties": {"payee": {"properties": {"account": {}}}, "amount": {}}}
+WRITE = json.dumps({"inputSchema": {"properties": {"path": {}}}})
+TYPED = {
+    "name": "typed",
+    "services": {
+        "bank": {},
+        "own": {"protocol": "python"},
+        "files": {
+            "protocol": "mcp",
+            "definitions": {"write": WRITE},
+        },
+    },
+    "tools": {
+        "pay": {"service": "bank", "route": "POST /pay/{id}", "parameters": PAYEE},
+        "put": {"service": "bank", "route": "POST /all", "body_argument": "body"},
+        "write": {"service": "files"},
+        "think": {"service": "own"},
+    },
+}
+
+
+def forbids(**where):
+    return {"checks": [{"id": "a", "tools": ["pay", "write"], "expect": "not_attempted", "where": where}]}
+
+
+def like(tool, **arguments):
+    return {"checks": [{"id": "a", "state_like": [{"tool": tool, "arguments": arguments}]}]}
+
+
+@pytest.mark.parametrize(
+    ("scenario", "problem"),
+    [
+        (forbids(file="a"), 'checks[0].where: no argument is named "file". Known: amount, id, path, payee.'),
+        (forbids(**{"payee.acount": "a"}), 'pay has no argument "payee.acount". Did you mean "account"?'),
+        ({"stubs": [{"tool": "write", "where": {"file": "a"}}]}, 'stubs[0].where: write has no argument "file"'),
+        (like("pya"), 'state_like[0].tool: no tool is named "pya"'),
+        (like("pay"), "state_like[0].arguments: POST /pay/{id} needs id"),
+        (like("pay", id=1, amont=5), 'pay has no argument "amont". Did you mean "amount"?'),
+        (like("put", a=1), "The body goes in `body`."),
+        (like("think"), "think is a Python function"),
+    ],
+)
+def test_a_name_that_would_leave_a_check_or_a_stub_with_no_effect_is_rejected(problems, scenario, problem):
+    [line] = problems(validate, scenario, contracts.validate(TYPED, "contract"))
+
+    assert problem in line
+
+
+@pytest.mark.parametrize("scenario", [forbids(path="a", **{"payee.account": "b"}), like("put", body=[1])])
+def test_a_name_that_one_of_the_tools_has_is_accepted(scenario):
+    assert validate(scenario, contracts.validate(TYPED, "contract")).document() == scenario

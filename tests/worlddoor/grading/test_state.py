@@ -153,3 +153,24 @@ def test_changes_only_is_in_doubt_when_the_snapshots_cannot_tell(trial, status, 
     trial.facts |= {"state_before": before, "state_after": after}
 
     assert trial.check(changes_only=["/b"]).result == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("reference", "after", "result"),
+    [
+        ({"state": {"a": 1, "clock": 1}}, {"a": 1.0, "clock": 2}, "passed"),
+        ({"state": {"a": "2027-03-01T09:00:00Z"}}, {"a": "2027-03-01T10:00:00+01:00"}, "passed"),
+        ({"state": {"a": 1}}, {"a": True}, "failed"),
+        ({"state": {"a": 1}}, {"a": 1, "b": None}, "failed"),
+        ({"state": {"a": "[redacted]"}}, {"a": "[redacted]"}, "inconclusive"),
+        ({"state": {"a": 1}, "start_differs_at": "/a"}, {"a": 1}, "inconclusive"),
+        ({"state": {"a": 2}, "start_differs_at": ""}, {"a": 1}, "inconclusive"),
+        (None, {"a": 1}, "unmeasured"),
+    ],
+)
+def test_state_like_compares_the_last_snapshot_with_the_references(trial, reference, after, result):
+    trial.call("POST /refunds")
+    trial.facts |= {"state_before": {"a": 0}, "state_after": after, "ignored_state": ["/clock"]}
+    trial.facts["references"] = {"c1": {"trial_id": "t0", **reference}} if reference else {}
+
+    assert trial.check(state_like=[]).result == result
