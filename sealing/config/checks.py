@@ -10,6 +10,7 @@ from pydantic import Field
 from door.matching import tree
 from sealing.config import documents
 from sealing.config.contract import Contract, argument_problem, caller_problems, selector_problems, unknown_tools
+from sealing.config.contract.model import properties
 from sealing.config.documents import Conditions, Document, Json, Pointer, Problem, Selectors, unknown
 
 TASK = "task"
@@ -142,7 +143,7 @@ def _reference_problems(contract: Contract, place: str, call: ReferenceCall) -> 
         if name not in call.arguments:
             yield f"{place}.arguments", f"{tool.route} needs {name}"
     entry = contract.tools[call.tool]
-    known = [*tool.route.names, *tool.query, *(entry.parameters or {}).get("properties", ())]
+    known = [*tool.route.names, *tool.query, *(properties(entry.parameters) or ())]
     for name in call.arguments:
         if not entry.body_argument:
             if problem := argument_problem(contract, call.tool, name):

@@ -3,7 +3,9 @@
 import json
 import shlex
 import shutil
+import signal
 import sys
+import threading
 
 import httpx
 import pytest
@@ -193,3 +195,25 @@ def test_what_cannot_work_is_refused_before_anything_is_called(counter, tmp_path
         "only a stub answers notify_customer",
     ):
         assert cause in done.stderr
+
+
+def test_ctrl_c_during_a_reference_call_cancels_the_trial_before_its_agent_starts(sidecar, counter, tmp_path):
+    project, arrived, done = Project(tmp_path, sidecar, RETURNS / "contract.toml"), threading.Event(), threading.Event()
+    project.scenario("one", checks=like(REFUND))
+    usual = counter.answer
+
+    def answer(exchange):
+        if exchange.path.endswith("/issue"):
+            arrived.set()
+            done.wait(90)
+        usual(exchange)
+
+    counter.answer = answer
+    with project.running("--world", counter.url) as runner:
+        assert arrived.wait(90)
+        runner.send_signal(signal.SIGINT)
+        status = runner.wait(90)
+    done.set()
+
+    result = project.result("one")
+    assert (status, result.verdict, "agent" in result.processes) == (3, "cancelled", False)

@@ -73,7 +73,7 @@ def _caller(contract: Contract, name: str) -> Caller:
 
 def _call(contract: Contract, caller: Caller, words: Sequence[str]) -> Call:
     first, *rest = words
-    if by_name := not rest or ("=" in rest[0] and not rest[0].startswith("/")):
+    if by_name := not rest or (not rest[0].startswith("/") and ("=" in rest[0] or first in contract.tools)):
         if not (tool := contract.tools_by_name.get(first)):
             raise InputError(f"{unknown('tool', first, contract.tools)} Or give a method and a path.")
         service, (request, action) = tool.service, requests.build(contract.routers[tool.service], tool, _given(rest))

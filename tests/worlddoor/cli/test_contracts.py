@@ -6,7 +6,7 @@ import pytest
 
 from sealing.config import contract as contracts
 from tests.conftest import CONTRACT
-from tests.harness.commands import ROOT
+from tests.harness.commands import RETURNS, ROOT
 from tests.worlddoor.cli.in_process import cli_fixture  # noqa: F401
 
 
@@ -126,3 +126,9 @@ def test_a_bug_of_the_command_is_no_verdict_rather_than_a_failure(cli, monkeypat
 
     assert done.returncode == 3
     assert "ZeroDivisionError" in done.stderr
+
+
+def test_explain_does_not_take_a_tools_name_for_a_method(cli):
+    done = cli("explain", RETURNS / "contract.toml", "issue_refund", '{"amount": 5}')
+
+    assert (done.returncode, "give each argument once, as NAME=VALUE" in done.stderr) == (2, True)
