@@ -3,7 +3,8 @@
 import json
 import os
 from collections.abc import Awaitable, Callable, Collection, Iterator, MutableMapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -31,13 +32,13 @@ def base_url(variable: str = AGENT_ENV) -> str:
 def addresses_from(metadata: object, *, door_hosts: Collection[str] = LOOPBACK) -> Iterator[None]:
     """In this block, tools use the trial's addresses, if `metadata` has any.
 
-    Raises InputError if they lead to another host, where a stranger could collect the tools' credentials.
+    Raises InputError if they lead to another host, where a stranger could collect the tools' credentials. It also does
+    on leaving, if a bound function is not in the contract: a framework may have taken that for a tool's failure.
     """
-    token = acting.channels.set(_channels(metadata, door_hosts) or acting.channels.get())
-    try:
+    with _using(_channels(metadata, door_hosts)) as failures:
         yield
-    finally:
-        acting.channels.reset(token)
+    if failures:
+        raise InputError(failures[0])
 
 
 class TrialMiddleware:
@@ -52,17 +53,44 @@ class TrialMiddleware:
         events = [await receive()]
         while events[-1].get("more_body"):
             events.append(await receive())
-        metadata = _metadata(b"".join(event.get("body", b"") for event in events))
+        try:
+            channels = _channels(_metadata(b"".join(event.get("body", b"") for event in events)), self._door_hosts)
+        except InputError as error:
+            return await _refuse(send, str(error))
 
         async def replay() -> Event:
             return events.pop(0) if events else await receive()
 
-        with ExitStack() as stack:
-            try:
-                stack.enter_context(addresses_from(metadata, door_hosts=self._door_hosts))
-            except InputError as error:
-                return await _refuse(send, str(error))
-            await self._app(scope, replay, send)
+        with _using(channels) as failures:
+            await _answer(partial(self._app, scope, replay), send, failures)
+
+
+async def _answer(handle: Callable[[Send], Awaitable[None]], send: Send, failures: list[str]) -> None:
+    """After a mistake in the set-up, calls went unlogged. So the runner gets that mistake, and no answer to grade."""
+    has_begun = False
+
+    async def send_unless_failed(event: Event) -> None:
+        nonlocal has_begun
+        if has_begun := has_begun or not failures:
+            await send(event)
+
+    try:
+        await handle(send_unless_failed)
+    except Exception:
+        if has_begun or not failures:
+            raise
+    if failures and not has_begun:
+        await _refuse(send, failures[0])
+
+
+@contextmanager
+def _using(channels: acting.Channels | None) -> Iterator[list[str]]:
+    """Yields the list in which bound functions note a mistake in the set-up."""
+    token = acting.channels.set(channels or acting.channels.get())
+    try:
+        yield channels.failures if channels else []
+    finally:
+        acting.channels.reset(token)
 
 
 def _channels(metadata: object, door_hosts: Collection[str]) -> acting.Channels | None:
@@ -91,5 +119,5 @@ def _metadata(body: bytes) -> object:
 
 async def _refuse(send: Send, message: str) -> None:
     await send({"type": "http.response.start", "status": 400, "headers": [(b"content-type", b"application/json")]})
-    error = {"message": message, "type": "invalid_request_error", "param": "metadata"}
+    error = {"message": message, "type": "invalid_request_error"}
     await send({"type": "http.response.body", "body": json.dumps({"error": error}).encode()})

@@ -1,4 +1,5 @@
 import asyncio
+from contextlib import suppress
 
 import httpx
 import pytest
@@ -90,3 +91,44 @@ def test_inside_a_trial_no_address_comes_from_the_environment_or_from_another_or
         assert worlddoor.base_url() == DOOR
 
     assert worlddoor.base_url("GIT_URL") == "http://production.invalid"
+
+
+@pytest.fixture
+def misspelt(world):
+    """A function that was bound at import, and the metadata of a trial whose contract does not declare it."""
+
+    def refnud(): ...
+
+    world.answer = lambda exchange: exchange.reply(200, {"functions": ["refund"]})
+    return *worlddoor.bind_tools([refnud]), {"TOOLS_API_URL": world.url}
+
+
+@pytest.mark.parametrize("swallowed", [(Exception,), ()])
+def test_an_undeclared_function_is_named_in_place_of_the_answer(misspelt, swallowed):
+    function, metadata = misspelt
+
+    def handler(request):
+        with suppress(*swallowed):
+            function()
+        return JSONResponse("The tool failed.")
+
+    [answer] = post(handler, {"metadata": metadata})
+
+    assert answer.status_code == 400
+    assert "the contract does not declare refnud" in answer.json()["error"]["message"]
+
+
+def test_an_undeclared_function_is_named_on_leaving_a_block_that_swallowed_its_error(misspelt):
+    function, metadata = misspelt
+
+    with (
+        pytest.raises(worlddoor.InputError, match="does not declare refnud"),
+        worlddoor.addresses_from(metadata),
+        suppress(Exception),
+    ):
+        function()
+
+
+def test_the_applications_own_error_is_left_to_the_server():
+    with pytest.raises(ZeroDivisionError):
+        post(lambda request: 1 / 0, {"metadata": {"TOOLS_API_URL": DOOR}})

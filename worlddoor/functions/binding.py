@@ -23,6 +23,10 @@ _NO_TRIAL = (
 )
 
 
+class UndeclaredFunctionError(InputError):
+    """The door answered, and its contract lacks a bound function."""
+
+
 def bind_tools(functions: Iterable[F], *, unlogged: Collection[str] = ()) -> list[F]:
     """The same functions, in order, for any framework to register. Each is the contract's Python tool of its name.
 
@@ -71,7 +75,7 @@ class _Tools:
         if address != self._checked_at:
             declared = Connection(address).declared()
             if strangers := [name for name in self._names if name not in declared]:
-                raise InputError(
+                raise UndeclaredFunctionError(
                     f"the contract does not declare {', '.join(strangers)}. A bound function is the tool of its name,"
                     f' in a service with protocol = "python". Those tools are: {", ".join(declared) or "none"}.'
                 )
@@ -112,6 +116,9 @@ class _Tools:
                 # They were bound before the trial, and a framework may now take this for a tool's failure, and go on.
                 if trial:
                     trial.failures.append(str(error))
+                elif isinstance(error, UndeclaredFunctionError):  # a `--worker` process, which can tell only by a row
+                    connection.open(name, Word.UNREADABLE, str(error))
+                    connection.hear()
                 raise
             connection.open(name, *opening)
 

@@ -249,6 +249,23 @@ def test_a_function_that_the_contract_lacks_is_an_error_at_once(door):
         bound("refnud", lambda: None)
 
 
+def test_a_worker_process_that_bound_a_stranger_at_import_still_leaves_a_row(door, ran, monkeypatch):
+    def get_order():
+        ran.append("get_order")
+
+    def refnud(): ...
+
+    monkeypatch.delenv("TOOLS_API_URL")
+    get_order, _ = bind_tools([get_order, refnud])
+
+    with acting_as("lookup"), pytest.raises(InputError, match="does not declare refnud"):
+        get_order()
+
+    [row] = door.log()
+    assert (row.caller, row.agent_tool, row.outcome, ran) == ("worker:lookup", "get_order", "refused", [])
+    assert "does not declare refnud" in row.refusal
+
+
 @pytest.mark.parametrize(
     ("note", "code", "cause"),
     [(object(), "not_permitted", "its argument note is not JSON"), ("x" * 3_000_000, "too_large", "100000 bytes")],
