@@ -142,5 +142,8 @@ def _conversation_problems(scenario: Scenario) -> Iterator[Problem]:
         yield "max_turns", "limits a conversation, so it needs a `user_command`"
     elif scenario.max_turns and scenario.max_turns < len(scenario.turns):
         yield "max_turns", f"is less than the {len(scenario.turns)} messages in `turns`"
+    for position, check in enumerate(scenario.checks):
+        if check.turn and check.turn > scenario.most_turns:
+            yield f"checks[{position}].turn", f"turn {check.turn} can never come: the last is {scenario.most_turns}"
     if scenario.user_command and len(scenario.input) > _OPENING_CHARACTERS:
         yield "input", f"a simulated user's first message has at most {_OPENING_CHARACTERS:,} characters"
