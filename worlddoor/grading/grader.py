@@ -117,8 +117,8 @@ class _Grader:
             yield (
                 NoticeCode.CHECK_SAW_NO_CALLS,
                 f"the check {passed[0]} passed, but no call came through the door. The agent's tools must take their"
-                f" base URL from {', '.join(self._facts.address_variables)}. If it is right to make no call, set"
-                " `no_calls_ok = true` in the scenario",
+                f" base URL from {', '.join(self._facts.address_variables)}, or be functions from `bind_tools`. If it"
+                " is right to make no call, set `no_calls_ok = true` in the scenario",
             )
 
     def _answer(self, check: Check) -> Answer:

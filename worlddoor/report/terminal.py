@@ -136,7 +136,7 @@ def _notes(summary: Summary) -> Iterator[str]:
     if summary.problem:
         yield summary.problem
     if summary.exit_status is Exit.FAILED and not summary.any_call:
-        yield f"No call came through the door. Do the agent's tools use {AGENT_ENV}?"
+        yield f"No call came through the door. Do the agent's tools use {AGENT_ENV}, or come from `bind_tools`?"
     if failures := sum(entry.worker_failed for entry in summary.entries):
         effect = "count as failed" if summary.gate.strict_workers else "count only with --strict-workers"
         yield f"Trials in which a worker crashed or failed a check: {failures:,}. These {effect}."

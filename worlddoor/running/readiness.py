@@ -101,7 +101,8 @@ class Readiness:
             )
         if not problems and not any(caller and Caller.parse(caller).under_test for caller in self._calls):
             problems.append(
-                f"no call came through the door. Do the agent's tools take their base URL from {variables}?"
+                f"no call came through the door. Do the agent's tools take their base URL from {variables},"
+                " or come from `bind_tools`?"
             )
         if self._unmatched and not self._matched:
             problems.append(

@@ -102,15 +102,18 @@ class UrlAgent(AgentDriver):
 
 def read_answer(status: int, body: bytes, redactor: Redactor) -> str:
     """The text of a chat completion. A request that is turned away is the harness's fault, the rest the agent's."""
-    if status >= 500:
-        raise AgentError(f"failed with status {status}: {quoted(body, redactor)}")
-    if status >= 300:
-        cure = _CURES.get(status, "Check --agent-url and --agent-model")
-        raise WorlddoorError(f"the agent's URL answered with status {status}: {quoted(body, redactor)}. {cure}")
     try:
         completion = values.parse(body)
     except ValueError:
         completion = None
+    match completion:
+        case {"error": {"message": str(cause)}}:
+            body = cause.encode()
+    if status >= 500:
+        raise AgentError(f"failed with status {status}: {quoted(body, redactor)}")
+    if status >= 300:
+        cure = _CURES.get(status, "If that names no cause, check --agent-url and --agent-model")
+        raise WorlddoorError(f"the agent's URL answered with status {status}: {quoted(body, redactor)}. {cure}")
     match completion:
         case {"choices": [{"message": dict(message)}, *_]}:
             text = _text(message.get("refusal") or message.get("content"))

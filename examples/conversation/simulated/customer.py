@@ -6,7 +6,7 @@ Usage: customer.py INSTRUCTIONS, with OPENAI_BASE_URL, CUSTOMER_MODEL and, if th
 import json
 import os
 import sys
-from urllib.error import HTTPError
+from urllib.error import HTTPError, URLError
 from urllib.request import Request, urlopen
 
 END = "[END]"
@@ -29,6 +29,8 @@ def complete(messages: list[dict[str, str]]) -> str:
             return json.load(response)["choices"][0]["message"]["content"].strip()
     except HTTPError as error:
         sys.exit(f"the model's server answered with status {error.code}: {error.read().decode(errors='replace')}")
+    except URLError as error:
+        sys.exit(f"no server answers at OPENAI_BASE_URL: {error.reason}")
 
 
 def main(instructions: str) -> None:

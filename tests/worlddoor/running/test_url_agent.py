@@ -32,6 +32,7 @@ def test_the_answer_is_the_text_of_the_first_choice(body, text):
     ("status", "body", "reason"),
     [
         (500, b"Internal Server Error", "failed with status 500: Internal Server Error"),
+        (503, b'{"error": {"type": "server_error", "message": "No \\"model\\""}}', 'status 503: No "model"$'),
         (200, completion(content=None, tool_calls=[CALL]), "must call its tools itself"),
         (200, completion(content=[{"type": "image_url"}]), "no chat completion"),
         (200, completion(content=7), "no chat completion"),
