@@ -100,10 +100,12 @@ def _grade(client: Client, trial_id: str, reply: str | None, out: Path) -> Exit:
 
 
 def _open_trial_id(client: Client, world: str) -> str:
-    for found in client.list_trials(world=world):
+    trials = client.list_trials(world=world)
+    for found in trials:
         if found.ended_at is None:
             return found.trial_id
-    raise InputError(f'the world "{world}" has no open trial')
+    last = f". Its last was {trials[0].trial_id}, which is {trials[0].status}" if trials else ""
+    raise InputError(f'the world "{world}" has no open trial{last}')
 
 
 def _say_with_notices(about: Trial, line: str) -> None:

@@ -136,3 +136,24 @@ def test_no_scenario_is_written_that_the_trial_would_not_pass(start, trial, door
     done = cli("scenario", "worlddoor-out", "-o", "a.toml")
 
     assert (done.returncode, cause in done.stderr, Path("a.toml").exists()) == (2, True, False)
+
+
+def test_a_scenario_names_the_ids_that_were_given_or_read_and_none_that_was_made_up(start, trial, door, world, cli):
+    given = "0b0e7a52-1c5e-4f0a-9d57-7d5f6a3c2e11"
+    answers = {"GET": {"customer": {"id": "cus_81734"}}, "POST": {"refund": "re_5510293"}}
+    world.answer = lambda exchange: exchange.reply(200, answers[world.lines[-1].split()[0]])
+    start(input=f"Refund payment {given}.")
+    door.call("agent", "GET", "/orders/1043")
+    door.call("agent", "POST", "/orders/1043/cancel")
+    made_up = {"request": "4f9177e1", "at": 1798578000, "refund": "re_5510293", "file": "a\u202egnp.exe"}
+    door.call("agent", *REFUND, json=made_up | {"payment": given, "customer": "cus_81734"})
+    trial("close", "--grade")
+
+    cli("scenario", "worlddoor-out", "-o", "a.toml")
+
+    checks = {check["id"]: check for check in tomllib.loads(Path("a.toml").read_text())["checks"]}
+    assert checks["calls_issue_refund"]["arguments"] == {"order_id": "1043", "payment": given, "customer": "cus_81734"}
+
+
+def test_with_no_trial_open_the_error_names_the_last(trial, door):
+    assert f"Its last was {door.trial.trial_id}, which is closed" in trial("close", "--grade").stderr
