@@ -59,13 +59,15 @@ jobs:
           path: shards
       - name: Merge the shards
         run: worlddoor report shards/* --out new
+      # The merge fails if the run did, or if a shard is missing. Its report is most needed then.
       - uses: actions/upload-artifact@v6
+        if: ${{ !cancelled() }}
         with:
           name: worlddoor-run
           path: new
           overwrite: true
       - name: Fetch the last run that passed on main
-        if: github.event_name == 'pull_request'
+        if: ${{ !cancelled() && github.event_name == 'pull_request' }}
         env:
           GH_TOKEN: ${{ github.token }}
         run: |
@@ -75,7 +77,7 @@ jobs:
             echo "::warning::There is no run of main to compare with."
           fi
       - name: Compare
-        if: hashFiles('old/summary.json') != ''
+        if: ${{ !cancelled() && hashFiles('old/summary.json') != '' }}
         run: worlddoor compare old new --markdown comparison.md
       - name: Show the comparison
         if: ${{ !cancelled() && hashFiles('comparison.md') != '' }}

@@ -17,6 +17,7 @@ from worlddoor.bundle import RESULT, Bundle, find
 from worlddoor.cli import options
 from worlddoor.cli.options import PATH
 from worlddoor.cli.output import Exit, say, warn
+from worlddoor.files import writing
 from worlddoor.report import page, saved_runs, saving, terminal
 from worlddoor.report.summary import Gate, Summary
 
@@ -79,11 +80,11 @@ def grade(folders: tuple[Path, ...], strict_workers: bool, min_pass_rate: float 
 @click.command()
 @_folders
 @click.option("-o", "--output", type=PATH, metavar="FILE", help="Where to write.  [default: BUNDLE/report.html]")
-@click.option("--out", type=PATH, metavar="DIR", help="Merge the trials into a new run's folder, with all its reports.")
+@click.option("--out", type=PATH, metavar="DIR", help="Merge into a new run's folder, and exit as that run would.")
 @_key
-def report(folders: tuple[Path, ...], output: Path | None, out: Path | None, key: Path | None) -> None:
+def report(folders: tuple[Path, ...], output: Path | None, out: Path | None, key: Path | None) -> Exit:
     """Report on trials as one run, and warn of any that do not verify. BUNDLE is a trial's, run's or shard's folder."""
-    summary = saved_runs.read(folders)
+    summary = saved_runs.read(folders, whole=out is not None)
     for bundle in summary.bundles.values():
         try:
             verification.verify(bundle, _trust(key))
@@ -97,10 +98,13 @@ def report(folders: tuple[Path, ...], output: Path | None, out: Path | None, key
         _merge(summary, out)
     path = output or (out or folders[0]) / saving.PAGE
     if output or not out:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        page.write(summary, path)
+        with writing(path) as draft:
+            page.write(summary, draft)
+    if not (output or out) and len(folders) > 1 and (folders[0] / saving.SUMMARY).exists():
+        warn(f"{path} now shows all these folders, and the reports beside it only their own. To merge, give --out.")
     terminal.console().print(terminal.summary(summary))
     say(f"Wrote {path}.")
+    return summary.exit_status if out else Exit.FINE
 
 
 @click.command()
@@ -122,8 +126,8 @@ def scenario(folder: Path, output: Path, force: bool) -> None:
             text = "\n".join([*toml_text.comments(_DRAFT_NOTE), "", toml_text.document(document)])
         except TypeError as error:
             raise InputError(f"{output}: the scenario holds a null, which TOML lacks. Write a .json file.") from error
-    output.parent.mkdir(parents=True, exist_ok=True)
-    output.write_text(text, encoding="utf-8")
+    with writing(output) as draft:
+        draft.write_text(text, encoding="utf-8")
     if document.get("input") == "":
         warn("the trial had no input. Write the user's request as `input`.")
     say(f"Wrote {output}. The trial passes its checks, which may ask for more or less than you mean: read them.")
@@ -139,9 +143,12 @@ def _merge(summary: Summary, out: Path) -> None:
     out.mkdir(parents=True, exist_ok=True)
     if any(out.iterdir()):
         raise InputError(f"--out: {out} is not empty. Give a new folder.")
-    for name, bundle in summary.bundles.items():
-        if bundle.folder.is_dir():
-            shutil.copytree(bundle.folder, out / name, symlinks=True)
+    try:
+        for name, bundle in summary.bundles.items():
+            if bundle.folder.is_dir():
+                shutil.copytree(bundle.folder, out / name, symlinks=True)
+    except shutil.Error as error:  # a list of (source, copy, cause)
+        raise UnavailableError("{} cannot be copied to {}: {}".format(*error.args[0][0])) from error
     if problem := saving.save(summary, out):
         raise UnavailableError(problem.message)
 

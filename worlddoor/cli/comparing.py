@@ -6,6 +6,7 @@ import click
 
 from worlddoor.cli.options import PATH
 from worlddoor.cli.output import Exit
+from worlddoor.files import writing
 from worlddoor.report import markdown, saved_runs, terminal
 from worlddoor.report.comparison import Comparison
 
@@ -19,7 +20,7 @@ def compare(old: Path, new: Path, file: Path | None) -> Exit:
     latest = saved_runs.read([new])
     comparison = Comparison(saved_runs.read([old], latest.gate), latest)
     if file:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(markdown.of(comparison), encoding="utf-8")
+        with writing(file) as draft:
+            draft.write_text(markdown.of(comparison), encoding="utf-8")
     terminal.console().print(terminal.comparison(comparison))
     return comparison.exit_status

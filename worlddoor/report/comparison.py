@@ -90,6 +90,9 @@ class Comparison:
         """These hold no text from a run."""
         if not self._pairs:
             yield "No scenario has a graded trial in both runs, so nothing was compared."
+        if self._old.shard != self._new.shard:
+            was_part, now_part = (f"shard {run.shard}" if run.shard else "whole" for run in (self._old, self._new))
+            yield f"The old run is {was_part} and the new one is {now_part}. Merge shards with `report --out` first."
         if self._fell_overall:
             was, now = (sum(side, Rate(0, 0)) for side in zip(*self._pairs, strict=True))
             yield f"Taken together, passes fell from {was} to {now}, which is no noise (p: {p_text(self._overall)})."

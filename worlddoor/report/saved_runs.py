@@ -93,8 +93,11 @@ def retried(folder: Path) -> set[str]:
     return set()
 
 
-def read(folders: Sequence[Path], gate: Gate | None = None) -> Summary:
-    """One model of the latest run in each folder. Without a `gate`, the strictest of theirs applies."""
+def read(folders: Sequence[Path], gate: Gate | None = None, *, whole: bool = False) -> Summary:
+    """One model of the latest run in each folder. Without a `gate`, the strictest of theirs applies.
+
+    One shard alone is read as itself, unless it is to stand for the `whole` run.
+    """
     runs = {folder: index(folder) for folder in {folder.resolve(): folder for folder in folders}.values()}
     indexed = list(filter(None, runs.values()))
     summary = Summary(gate or _strictest(indexed))
@@ -105,7 +108,7 @@ def read(folders: Sequence[Path], gate: Gate | None = None) -> Summary:
         if not run or UNFINISHED.message in run.errors:
             for bundle in _bundles(folder, required=not run):
                 summary.add(*_attempt(bundle))
-    if len(runs) == len(indexed) == 1:
+    if len(runs) == len(indexed) == 1 and not whole:
         summary.shard = indexed[0].shard
     elif missing := list(_missing_shards(indexed)):
         summary.stops.append(Problem("shard_missing", f"These shards are missing: {', '.join(missing)}."))
@@ -136,10 +139,12 @@ def _add_run(summary: Summary, folder: Path, run: SavedRun) -> None:
 def _bundles(folder: Path, *, required: bool) -> Iterable[Bundle]:
     try:
         return find(folder)
-    except InputError:
-        if required:
-            raise
-        return ()
+    except InputError as error:
+        if not required:
+            return ()
+        if inner := sorted(folder.glob(f"*/{SUMMARY}")):
+            raise InputError(f"{folder}: is not a run, but holds some. Name them, as in {inner[0].parent}.") from error
+        raise
 
 
 def _attempt(bundle: Bundle, scenario: str | None = None) -> tuple[Bundle, Result]:

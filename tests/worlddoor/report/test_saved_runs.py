@@ -110,3 +110,46 @@ def test_a_summary_names_nothing_outside_its_folder(tmp_path, bundle):
 
     with pytest.raises(InputError, match=r"summary\.json: is not a summary"):
         saved_runs.read([tmp_path])
+
+
+@pytest.mark.parametrize(("shards", "status"), [("1", 3), ("12", 3), ("123", 1)])
+def test_a_merge_exits_as_its_reports_say_and_one_shard_is_not_the_whole(cli, shards, status):
+    for number, letter in zip("123", "..F", strict=True):
+        saved_run(Path(number), {number: letter}, shard=f"{number}/3")
+
+    done = cli("report", *shards, "--out", "all")
+
+    assert done.returncode == json.loads(Path("all/summary.json").read_text())["exit_status"] == status
+
+
+def test_a_page_of_several_runs_warns_if_it_replaces_the_page_of_one(cli):
+    for name in "ab":
+        saved_run(Path(name), {name: "."})
+
+    assert "To merge, give --out" in cli("report", "a", "b").stderr
+    assert "To merge" not in cli("report", "a", "b", "-o", "both.html").stderr
+
+
+def test_a_folder_of_runs_is_told_from_a_run(cli):
+    Path("shards").mkdir()
+    saved_run(Path("shards/1"), {"a": "."})
+
+    assert "Name them, as in shards/1." in cli("report", "shards").stderr
+
+
+def test_a_comparison_says_if_only_one_side_is_a_shard(cli):
+    saved_run(Path("old"), {"a": ".", "b": "."})
+    saved_run(Path("new"), {"a": "."}, shard="1/2")
+
+    assert "The old run is whole and the new one is shard 1/2." in cli("compare", "old", "new").stdout
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+@pytest.mark.parametrize("command", ["report run -o", "compare run run --markdown"])
+def test_a_file_that_a_full_disk_refuses_is_named(cli, command):
+    saved_run(Path("run"), {"a": "."})
+    Path("full").symlink_to("/dev/full")
+
+    done = cli(*command.split(), "full")
+
+    assert (done.returncode, done.stderr.splitlines()[-1]) == (2, "error: full: No space left on device")
