@@ -281,3 +281,11 @@ def test_a_retried_trial_and_its_earlier_attempt_lead_to_each_other(show, run, g
     report.follow(report.one(".notice a"))
     assert report.text(".notice") == "This attempt does not count. It was retried as t1b."
     assert "infrastructure failure" in report.text("h1")
+
+
+def test_a_trial_is_listed_and_found_by_a_name_that_its_bundle_has_lost(show, run, graded):
+    report = show(summary=run(graded(), graded(scenario="受付")))
+
+    report.one("nav input").send_keys("受付")
+
+    assert report.texts(".trials a:not([hidden]) .bundle") == ["受付 · t2a"]

@@ -3,6 +3,7 @@
 A case's name depends only on its scenario and its number, so that CI can follow it from run to run.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import count, islice
@@ -36,7 +37,7 @@ def write(summary: Summary, path: Path) -> None:
     cases_of = _trials if summary.gate.min_pass_rate is None else _rate
     suites = [(printable(tally.scenario), list(cases_of(tally))) for tally in summary.tallies()]
     if problems := summary.problems:
-        suites.append(("worlddoor", list(map(_problem, problems))))
+        suites.append(("worlddoor", list(_problems(problems))))
     root = Element("testsuites", _totals([case for _, cases in suites for case in cases]), name="worlddoor")
     for name, cases in suites:
         SubElement(root, "testsuite", _totals(cases), name=name).extend(_element(name, case) for case in cases)
@@ -66,9 +67,15 @@ def _rate(tally: ScenarioTrials) -> Iterable[_Case]:
     return [_Case(tally.scenario, tally.status, kind, reason, "\n".join(lines), seconds)]
 
 
-def _problem(problem: Problem) -> _Case:
-    name = "the agent uses the door" if problem.kind == NoticeCode.CHECK_SAW_NO_CALLS else "the run is complete"
-    return _Case(name, Exit.NO_VERDICT, str(problem.kind), problem.message)
+def _problems(problems: Iterable[Problem]) -> Iterator[_Case]:
+    """CI keeps only one of the cases that share a name, so each name has one."""
+    named = defaultdict[str, list[Problem]](list)
+    for problem in problems:
+        is_unused = problem.kind == NoticeCode.CHECK_SAW_NO_CALLS
+        named["the agent uses the door" if is_unused else "the run is complete"].append(problem)
+    for name, (first, *others) in named.items():
+        details = "\n".join(printable(other.message) for other in others)
+        yield _Case(name, Exit.NO_VERDICT, str(first.kind), first.message, details)
 
 
 def _details(entry: Entry) -> Iterator[str]:

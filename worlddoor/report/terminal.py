@@ -25,11 +25,13 @@ MAX_LINES = 12
 """The most lines shown of a list that the agent or the world could make very long."""
 
 _PIPED_WIDTH = 200
+_BY_A_WORKER = "failed by a worker"
 _STYLES = {
     "passed": "green",
     "completed": "green",
     "committed": "cyan",
     "failed": "red",
+    _BY_A_WORKER: "red",
     "refused": "red",
     "crashed": "red",
     "no_calls": "dim",
@@ -69,6 +71,8 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
 def trial(name: str, result: Result) -> RenderableType:
     """Show only what needs attention, so that a plain pass is one line. The HTML page has the rest."""
     heading = Text.assemble(_word(result.verdict), " ", _text(name), style="bold")
+    if not result.scenario.isascii():  # a bundle's name has lost those letters
+        heading.append_text(_text(f" ({result.scenario})"))
     passed, open_checks = result.verdict is Verdict.PASSED, [c for c in result.checks if c.result != "passed"]
     reason, open_rules = result.reason, [rule for rule in result.rules if rule.result != "passed"]
     repeated_below = any(reason == f"{notice.code}: {notice.detail}" for notice in result.notices)
@@ -109,7 +113,8 @@ def summary(summary: Summary) -> RenderableType:
         table.add_row(_scenario(tally), *counts, first, *([_interval(tally.rate)] if ks else []), *others)
     gated = (_text(f"{t.scenario}: {t.reason}") for t in tallies if t.reason and t.status)
     notes = (Text(printable(note, keep="\n"), "yellow") for note in _notes(summary))
-    return _Trimmed(Group(table, Text(), *gated, *notes, _headline(summary.headline, summary.exit_status)))
+    rows = [table, Text()] if tallies else []
+    return _Trimmed(Group(*rows, *gated, *notes, _headline(summary.headline, summary.exit_status)))
 
 
 def comparison(comparison: Comparison) -> RenderableType:
@@ -147,6 +152,7 @@ def _notes(summary: Summary) -> Iterator[str]:
 def _scenario(tally: ScenarioTrials) -> Text:
     """Ungraded trials go under the name: a column for each verdict would not fit in 80 characters."""
     counts = {**{verdict.value: tally.counts[verdict] for verdict in UNGRADED}, "not begun": tally.unplayed}
+    counts[_BY_A_WORKER] = tally.rate.passed - tally.gated_rate.passed
     return Text("\n").join([_text(tally.scenario), *(Text(f"  {n} {w}", _style(w)) for w, n in counts.items() if n)])
 
 

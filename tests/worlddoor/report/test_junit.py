@@ -3,6 +3,7 @@ from xml.etree import ElementTree
 import pytest
 
 from worlddoor.report import junit
+from worlddoor.report.summary import Problem
 
 
 @pytest.fixture
@@ -62,3 +63,13 @@ def test_the_xml_is_valid_whatever_the_agent_printed(written, graded):
     spelled = r'\x00\x1b[2J\ud800\uffff]]></failure>&"é'
     assert root.find(".//failure").get("message") == root[0].get("name") == spelled
     assert root.findtext(".//failure") == f"notice: odd: {spelled}\nbundle: trial-0"
+
+
+def test_two_errors_of_a_run_share_one_case_and_both_are_told(tmp_path, summarised):
+    summary = summarised()
+    summary.stops = [Problem("error", "no bundle fits"), Problem("error", "no page fits")]
+
+    junit.write(summary, tmp_path / "junit.xml")
+
+    [error] = ElementTree.parse(tmp_path / "junit.xml").iter("error")
+    assert (error.get("message"), error.text) == ("no bundle fits", "no page fits")

@@ -151,3 +151,13 @@ def test_the_table_does_not_hide_a_workers_failure_behind_a_pass(summarised, gra
     summary = summarised(graded(checks=[failed_worker_check]))
 
     assert lines(terminal.summary(summary))[-2].startswith("Trials in which a worker crashed or failed a check: 1.")
+
+
+def test_under_strict_workers_the_table_says_which_scenario_a_worker_failed(summarised, graded, failed_worker_check):
+    summary = summarised(graded(checks=[failed_worker_check]), strict_workers=True)
+
+    assert lines(terminal.summary(summary))[2:4] == ["refund 1 0 100%", "1 failed by a worker"]
+
+
+def test_a_trial_is_known_by_its_scenario_where_its_bundle_has_lost_the_name(graded):
+    assert lines(terminal.trial("trial-001", graded(scenario="受付"))) == ["passed trial-001 (受付)"]

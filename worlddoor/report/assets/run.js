@@ -11,7 +11,7 @@ const block = (id) =>
     .map((line) => JSON.parse(line));
 const [run] = block("run");
 const [exploration] = block("explore") ?? [];
-const trials = run.scenarios.flatMap((scenario) => scenario.trials);
+const trials = run.scenarios.flatMap(({ scenario, trials }) => trials.map((trial) => ({ ...trial, scenario })));
 let shown = {};
 
 function banner() {
@@ -25,16 +25,17 @@ function banner() {
   return html("header", { class: "top" }, html("strong", {}, "worlddoor"), muted(run.version), verdict);
 }
 
-function trialLink({ bundle, verdict, reason, status, worker_failed, earlier_attempts }) {
+function trialLink({ bundle, scenario, verdict, reason, status, worker_failed, earlier_attempts }) {
   const word = status === 1 ? "failed" : verdict;
   const remark = worker_failed ? "worker failed" : earlier_attempts.length && "retried";
-  const words = folded(`${bundle} ${spaced(word)} ${remark || ""}`);
+  const words = folded(`${bundle} ${scenario} ${spaced(word)} ${remark || ""}`);
   const attributes = { href: address(bundle), title: `${bundle}\n${reason}`, "data-words": words, tabindex: -1 };
   return html(
     "a",
     attributes,
     sign(word),
-    span("bundle", breakable(bundle)),
+    // A bundle's name is ASCII, so it may have lost its scenario's.
+    span("bundle", /[^\0-~]/.test(scenario) && [breakable(scenario), " · "], breakable(bundle)),
     remark && html("small", { class: "doubt" }, remark),
   );
 }
