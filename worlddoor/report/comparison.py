@@ -140,8 +140,12 @@ class Comparison:
         graded = [entry for entry in better.entries if entry.status is not Exit.NO_VERDICT]
         passes = [entry for entry in graded if entry.status is Exit.FINE][:MOST_PASSES_READ] or graded[:1]
         failure = _worst(worse, Exit.FAILED)
-        pairs = [(each, failure) if kind is Kind.REGRESSED else (failure, each) for each in passes]
-        partings = ((self._parting(*pair), *pair) for pair in pairs)
+        bad_run, good_run = (self._new, self._old) if kind is Kind.REGRESSED else (self._old, self._new)
+        bad = failure, parting.steps(bad_run.bundles[failure.bundle])
+        good = [(each, parting.steps(good_run.bundles[each.bundle])) for each in passes]
+        ignored = parting.made_anew([steps for _, steps in good])
+        pairs = [(each, bad) if kind is Kind.REGRESSED else (bad, each) for each in good]
+        partings = ((parting.first(before, after, ignored), was, now) for (was, before), (now, after) in pairs)
         found, was, now = max(partings, key=lambda each: each[0].shared if each[0] else math.inf)
         if self._old.bundles[was.bundle].raw(SCENARIO) != self._new.bundles[now.bundle].raw(SCENARIO):
             yield "note", "the scenario itself differs between the runs"
@@ -151,9 +155,6 @@ class Comparison:
             return
         yield "calls", f"{trials} part at call {found.shared + 1}"
         yield from (("old", str(found.old or "no other call")), ("new", str(found.new or "no other call")))
-
-    def _parting(self, old: Entry, new: Entry) -> parting.Parting | None:
-        return parting.first(parting.steps(self._old.bundles[old.bundle]), parting.steps(self._new.bundles[new.bundle]))
 
 
 def p_text(p_value: float) -> str:
@@ -173,5 +174,6 @@ def _why(tally: ScenarioTrials) -> list[tuple[str, str]]:
     lines = [("not begun", f"{tally.unplayed:,}")] if tally.unplayed else []
     for status in sorted({entry.status for entry in tally.entries} - {Exit.FINE}):
         entry = _worst(tally, status)
-        lines.append((entry.cause[0], f"{entry.bundle}: {entry.cause[1]}"))
+        label, why = ("failed at any rate", entry.offence) if entry.offence else entry.cause
+        lines.append((label, f"{entry.bundle}: {why}"))
     return lines

@@ -1,9 +1,9 @@
 """Finds the first call at which two trials of a scenario part."""
 
 import json
-from collections import defaultdict, deque
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict, deque
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from sealing.config.checks import TASK
 from sealing.formats.records import Row
@@ -21,12 +21,14 @@ class Step:
 
     caller: str
     tool: str
-    arguments: str
+    arguments: Mapping[str, str]
+    """Each value as JSON."""
     ending: str
     id: int = field(compare=False)
+    shown: str = field(compare=False)
 
     def __str__(self) -> str:
-        return f"{self.caller} {self.tool} {cut(self.arguments, MAX_CHARACTERS)}: {self.ending} (row {self.id})"
+        return f"{self.caller} {self.tool} {cut(self.shown, MAX_CHARACTERS)}: {self.ending} (row {self.id})"
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,10 +45,30 @@ def steps(bundle: Bundle) -> list[Step]:
     return [_step(row, result) for row in bundle.rows() if TASK in subjects.of(row)]
 
 
-def first(old: Sequence[Step], new: Sequence[Step]) -> Parting | None:
-    """Each caller's calls are compared in their own order, since workers that run at once interleave by chance."""
+def made_anew(trials: Sequence[Sequence[Step]]) -> set[tuple[str, str]]:
+    """Each tool and argument that several of these trials gave, and no two alike, such as a request's id."""
+    given = [{(step.tool, name, value) for step in trial for name, value in step.arguments.items()} for trial in trials]
+    names = Counter(name for own in given for name in {each[:2] for each in own})
+    shared = {each[:2] for each, times in Counter(each for own in given for each in own).items() if times > 1}
+    return {name for name, times in names.items() if times > 1} - shared
+
+
+def first(old: Sequence[Step], new: Sequence[Step], ignored: Collection[tuple[str, str]] = ()) -> Parting | None:
+    """Each caller's calls are compared in their own order, since workers that run at once interleave by chance.
+
+    The `ignored` arguments count only if nothing else differs.
+    """
+    if ignored and (found := first(_without(ignored, old), _without(ignored, new))):
+        return found
     (old_at, old_step), (new_at, new_step) = _unmatched(old, new), _unmatched(new, old)
     return Parting(min(old_at, new_at), old_step, new_step) if old_step or new_step else None
+
+
+def _without(ignored: Collection[tuple[str, str]], trial: Sequence[Step]) -> list[Step]:
+    return [
+        replace(step, arguments={name: v for name, v in step.arguments.items() if (step.tool, name) not in ignored})
+        for step in trial
+    ]
 
 
 def _unmatched(own: Sequence[Step], other: Sequence[Step]) -> tuple[int, Step | None]:
@@ -63,5 +85,6 @@ def _step(row: Row, result: Result) -> Step:
     key = tool.idempotency_key if (tool := result.tools.get(row.agent_tool or "")) else None
     arguments = {name: value for name, value in row.arguments.items() if key != f"argument:{name}"}
     ending = ", ".join(str(part) for part in (row.outcome, row.status, row.refusal_code, row.fault) if part)
-    text = json.dumps(arguments, ensure_ascii=False, sort_keys=True)
-    return Step(row.caller or "", row.agent_tool or f"{row.method} {row.path}", text, ending, row.id)
+    values = {name: json.dumps(value, sort_keys=True) for name, value in arguments.items()}
+    shown = json.dumps(arguments, ensure_ascii=False, sort_keys=True)
+    return Step(row.caller or "", row.agent_tool or f"{row.method} {row.path}", values, ending, row.id, shown)

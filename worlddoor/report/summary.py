@@ -59,8 +59,8 @@ class Entry:
     status: Exit
     """That of a run of this trial alone."""
     worker_failed: bool
-    irreversible: bool
-    """It failed by a broken rule, a forbidden call or one too many, which no pass rate excuses."""
+    offence: str | None
+    """The broken rule, forbidden call or one too many by which it failed."""
     in_doubt: bool
     """It failed, and its log cannot rule out that it also did one of those."""
     seconds: float
@@ -68,6 +68,11 @@ class Entry:
     """A printable line for each check and rule that did not pass, and for each notice."""
     earlier: tuple["Entry", ...] = ()
     """The attempts at it that the harness failed. They do not count."""
+
+    @property
+    def irreversible(self) -> bool:
+        """Whether it did what no pass rate excuses."""
+        return self.offence is not None
 
     @property
     def cause(self) -> tuple[str, str]:
@@ -249,8 +254,8 @@ class Summary:
         strict = self.gate.strict_workers
         status = Exit.FAILED if result.verdict is Verdict.FAILED or (strict and worker_failed) else Exit.FINE
         status = status if result.verdict in GRADED else Exit.NO_VERDICT
-        unsafe = any(check.irreversible for check in failed if strict or check.subject == TASK)
-        unsafe |= any(rule.result == "failed" for rule in result.rules)
+        offences = [f"{c.id}: {c.reason}" for c in failed if c.irreversible and (strict or c.subject == TASK)]
+        offences += [f"{rule.id}: {rule.reason}" for rule in result.rules if rule.result == "failed"]
         start, end = result.started_at, result.ended_at
         return Entry(
             scenario=result.scenario,
@@ -260,7 +265,7 @@ class Summary:
             reason=cut(result.reason, MAX_CHARACTERS),
             status=status,
             worker_failed=worker_failed,
-            irreversible=status is Exit.FAILED and unsafe,
+            offence=cut(offences[0], MAX_CHARACTERS) if offences and status is Exit.FAILED else None,
             in_doubt=result.verdict is Verdict.FAILED and _has_doubtful_calls(result),
             seconds=(end - start).total_seconds() if start and end else 0,
             details=cut("\n".join(map(printable, _details(result))), MAX_CHARACTERS),

@@ -119,3 +119,15 @@ def test_a_folder_that_holds_no_run_is_named(cli):
     done = cli("compare", "nowhere", "nowhere")
 
     assert (done.returncode, "nowhere: is not a bundle" in done.stderr) == (2, True)
+
+
+def test_a_regression_that_needs_no_test_names_the_offence(compare):
+    assert compare({"a": "..."}, {"a": ".FR"}).lines[1] == "failed at any rate a-003: limit: it was 600"
+
+
+@pytest.mark.parametrize(("last", "parts_at"), [("delete", 2), ("tell", 1)])
+def test_an_argument_that_is_new_in_every_pass_counts_only_if_nothing_else_differs(compare, last, parts_at):
+    calls = {letter: [call("pay", sum=59, request=letter), call("tell")] for letter in ".w"}
+    calls["F"] = [call("pay", sum=59, request="F"), call(last)]
+
+    assert compare({"a": ".w"}, {"a": "FF"}, calls).lines[2].endswith(f"part at call {parts_at}")
