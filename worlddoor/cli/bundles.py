@@ -147,8 +147,12 @@ def _merge(summary: Summary, out: Path) -> None:
         for name, bundle in summary.bundles.items():
             if bundle.folder.is_dir():
                 shutil.copytree(bundle.folder, out / name, symlinks=True)
-    except shutil.Error as error:  # a list of (source, copy, cause)
-        raise UnavailableError("{} cannot be copied to {}: {}".format(*error.args[0][0])) from error
+    except OSError as error:
+        # With no summary beside them, the bundles that were copied would read as a whole run.
+        for name in summary.bundles:
+            shutil.rmtree(out / name, ignore_errors=True)
+        cause = error.args[0][0][-1] if isinstance(error, shutil.Error) else error
+        raise UnavailableError(f"the bundles cannot be copied into {out}: {cause}") from error
     if problem := saving.save(summary, out):
         raise UnavailableError(problem.message)
 

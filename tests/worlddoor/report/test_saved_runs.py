@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from pathlib import Path
 from xml.etree import ElementTree
@@ -153,3 +154,12 @@ def test_a_file_that_a_full_disk_refuses_is_named(cli, command):
     done = cli(*command.split(), "full")
 
     assert (done.returncode, done.stderr.splitlines()[-1]) == (2, "error: full: No space left on device")
+
+
+def test_a_merge_that_cannot_copy_a_bundle_leaves_no_part_of_a_run(cli):
+    saved_run(Path("run"), {"a": ".", "b": "F"})
+    os.mkfifo("run/b-001/pipe")
+
+    done = cli("report", "run", "--out", "all")
+
+    assert (done.returncode, "run/b-001/pipe" in done.stderr, [*Path("all").iterdir()]) == (3, True, [])

@@ -77,7 +77,6 @@ function lineCells(line) {
   return [span("time", seconds(line.time)), html("samp", {}, source, html("bdi", {}, line.name))];
 }
 
-/** The status comes first, since a narrow list cuts off the end. */
 function ending({ kind, status, refusal_code, fault, outcome }) {
-  return span(`ending ${kind}`, `${status ?? ""} ${refusal_code ?? fault ?? outcome}`);
+  return span(`ending ${kind}`, span("word", refusal_code ?? fault ?? outcome), ` ${status ?? ""}`);
 }
