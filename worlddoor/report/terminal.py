@@ -113,7 +113,7 @@ def summary(summary: Summary) -> RenderableType:
         table.add_row(_scenario(tally), *counts, first, *([_interval(tally.rate)] if ks else []), *others)
     gated = (_text(f"{t.scenario}: {t.reason}") for t in tallies if t.reason and t.status)
     notes = (Text(printable(note, keep="\n"), "yellow") for note in _notes(summary))
-    rows = [table, Text()] if tallies else []
+    rows: list[RenderableType] = [table, Text()] if tallies else []
     return _Trimmed(Group(*rows, *gated, *notes, _headline(summary.headline, summary.exit_status)))
 
 
