@@ -14,7 +14,6 @@ from sealing.formats.records import Row
 from sealing.formats.results import Result, ToolFacts, Verdict
 from worlddoor.bundle import Bundle
 from worlddoor.grading import grade, subjects
-from worlddoor.report.text import printable
 
 MOST_ARGUMENTS, MOST_CALLS_OF_A_TOOL, MOST_TOOLS = 5, 5, 100
 LONGEST_VALUE = 40
@@ -123,7 +122,7 @@ def _steady(row: Row, tool: ToolFacts, sources: _Sources) -> dict[str, Any]:
         and _PLAIN_NAME.fullmatch(name)
         and tool.idempotency_key != f"argument:{name}"
         and len(str(value)) <= LONGEST_VALUE
-        and printable(str(value)) == str(value)
+        and str(value).isprintable()
         and not is_redacted(value)
         and sources.would_repeat(str(value), row)
     ]
