@@ -9,7 +9,14 @@ from pydantic import Field
 
 from door.matching import tree
 from sealing.config import documents
-from sealing.config.contract import Contract, argument_problem, caller_problems, selector_problems, unknown_tools
+from sealing.config.contract import (
+    Contract,
+    argument_problem,
+    caller_problems,
+    impossible,
+    selector_problems,
+    unknown_tools,
+)
 from sealing.config.contract.model import properties
 from sealing.config.documents import Conditions, Document, Json, Pointer, Problem, Selectors, unknown
 
@@ -123,6 +130,8 @@ def where_problems(contract: Contract, place: str, selectors: list[str], where: 
     """No call meets a condition on a misspelt name, so a check that forbids such calls could never fail."""
     if not where or not (tools := contract.select(selectors)):
         return
+    if name := impossible(where):
+        yield f"{place}.where", f"no call can match, since no {name} meets all of these conditions"
     declared = _declared_arguments(contract, tools)
     for name in where:
         lacking = [problem for tool in tools if (problem := argument_problem(contract, tool, name))]

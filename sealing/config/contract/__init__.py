@@ -7,6 +7,7 @@ from sealing.config import documents
 from sealing.config.contract.model import AGENT_ENV, ID_PATTERN, MCP_PATH, Contract, Effect, ToolEntry
 from sealing.config.contract.problems import problems
 from sealing.config.contract.references import argument_problem, caller_problems, selector_problems, unknown_tools
+from sealing.config.contract.rule_problems import impossible
 from sealing.config.contract.selection import selects
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "ToolEntry",
     "argument_problem",
     "caller_problems",
+    "impossible",
     "load",
     "selector_problems",
     "selects",

@@ -60,18 +60,18 @@ def _may_be_absent(table: object, name: str) -> bool:
 
 def _contradictions(place: str, rule: RuleEntry) -> Iterator[Problem]:
     where, require = rule.where or {}, rule.require or {}
-    if name := _impossible(where):
+    if name := impossible(where):
         yield f"{place}.where", f"the rule can never apply, since no {name} meets all of these conditions"
-    elif name := _impossible(require):
+    elif name := impossible(require):
         yield f"{place}.require", f"the rule can never hold, since no {name} meets all of these conditions"
-    elif name := _impossible(where, require):
+    elif name := impossible(where, require):
         cure = "To forbid such calls, write at_most = { calls = 0 }."
         yield f"{place}.require", f"the rule can never hold, since no {name} meets both this and `where`. {cure}"
-    if rule.after and (name := _impossible(rule.after.answer or {})):
+    if rule.after and (name := impossible(rule.after.answer or {})):
         yield f"{place}.after.answer", f"the rule can never hold, since no {name} meets all of these conditions"
 
 
-def _impossible(*tables: Mapping[str, Any]) -> str | None:
+def impossible(*tables: Mapping[str, Any]) -> str | None:
     """A name whose conditions no value can meet together. It misses some, but never names a possible one."""
     for name in {name for table in tables for name in table}:
         given = [table[name] for table in tables if name in table]
