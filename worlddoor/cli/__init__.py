@@ -81,7 +81,7 @@ def main() -> None:
             status = worlddoor.main(prog_name="worlddoor", standalone_mode=False)
         except Exception as error:  # noqa: BLE001 - each has its status
             status, message = output.explain(error)
-            if name == "run":
-                import_module(f"{__name__}.running").report_refusal(arguments, status, message)
+            if name in ("explore", "run"):
+                import_module(f"{__name__}.{_COMMANDS[name][0]}").report_refusal(arguments, status, message)
     gc.freeze()  # or Python would search them all for garbage as it exits
     sys.exit(int(status or Exit.FINE))

@@ -43,6 +43,10 @@ def explore(**flags: Any) -> int:
     return int(Exploration(session, limits, chosen["out"]).report()["exit_status"])
 
 
+def report_refusal(arguments: list[str], status: Exit, message: str) -> None:
+    running.report_refusal(arguments, status, message, lambda out, *_: saving.forget_account(out))
+
+
 class Exploration:
     """Runs a search, prints each finding as it is confirmed, and saves the outcome whatever ends it."""
 
@@ -54,8 +58,7 @@ class Exploration:
     def report(self, at: Door | None = None) -> dict[str, Any]:
         session, out = self._session, self._out
         out.mkdir(parents=True, exist_ok=True)
-        # An earlier search's account must not stand for this one.
-        (out / saving.ACCOUNT).unlink(missing_ok=True)
+        saving.forget_account(out)
         if session.config is None:
             say("No verdict: the seal cannot be read.")
             return {"exit_status": Exit.NO_VERDICT}

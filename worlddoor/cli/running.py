@@ -141,8 +141,10 @@ def _selection(values: dict[str, Any]) -> Selection:
     return Selection(texts, tags, shard, failed)
 
 
-def report_refusal(arguments: list[str], status: Exit, message: str) -> None:
-    """`run` did not start. Its arguments may be what is wrong, so only those that name its folder are read."""
+def report_refusal(
+    arguments: list[str], status: Exit, message: str, report: Callable[[Path, Exit, str], None] = report_error
+) -> None:
+    """A command did not start. Its arguments may be what is wrong, so only those that name its folder are read."""
 
     @click.command(add_help_option=False, context_settings={"ignore_unknown_options": True, "allow_extra_args": True})
     @options.config
@@ -151,7 +153,7 @@ def report_refusal(arguments: list[str], status: Exit, message: str) -> None:
         out = flags["out"]
         with suppress(InputError):
             out = settings.Chosen(flags).values["out"]
-        report_error(out, status, message)
+        report(out, status, message)
 
     with suppress(click.UsageError, OSError):
         folder.main(arguments, standalone_mode=False)

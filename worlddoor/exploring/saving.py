@@ -11,6 +11,7 @@ from sealing.config import toml_text
 from worlddoor.exploring import account
 from worlddoor.exploring.search import Suspect
 from worlddoor.files import replacing
+from worlddoor.report.saving import PAGE
 
 ACCOUNT, FINDINGS = "explore.json", "findings"
 
@@ -34,6 +35,13 @@ def save_finding(finding: Suspect, origin: Path, out: Path, redactor: Redactor) 
         suffix, text = "json", _json(safe)
     _write(folder / (name := f"{safe['name']}.{suffix}"), text)
     return f"{FINDINGS}/{name}"
+
+
+def forget_account(out: Path) -> None:
+    """An earlier search's account and page must not stand for one that cannot start, or is killed."""
+    if (out / ACCOUNT).is_file():
+        (out / ACCOUNT).unlink()
+        (out / PAGE).unlink(missing_ok=True)
 
 
 def save_account(document: dict[str, Any], out: Path) -> None:

@@ -74,3 +74,20 @@ def test_no_command_drops_a_value_that_is_given_twice(cli, words):
 
 def test_a_number_that_is_given_twice_is_overridden_with_a_warning(cli):
     assert "warning: --jobs is given twice" in cli("run", "--jobs", "2", "--jobs", "3", "-k", "b").stderr
+
+
+@pytest.mark.parametrize("flags", [["--depth", "0"], ["missing.toml"], ["--", "no-such-agent"]])
+def test_a_search_that_cannot_start_removes_the_account_of_the_one_before_and_keeps_its_findings(cli, flags):
+    Path("out/findings").mkdir(parents=True)
+    for name in ("explore.json", "report.html", "findings/a.toml"):
+        Path("out", name).touch()
+
+    assert cli("explore", *flags).returncode == 2
+    assert sorted(path.name for path in Path("out").rglob("*")) == ["a.toml", "findings"]
+
+
+def test_a_search_that_cannot_start_leaves_a_runs_page(cli):
+    Path("out").mkdir()
+    Path("out/report.html").write_text("a run")
+
+    assert (cli("explore", "missing.toml").returncode, Path("out/report.html").read_text()) == (2, "a run")
