@@ -132,13 +132,13 @@ def hang_seconds(scenario: Scenario, baseline: Baseline) -> float:
 
 
 def harmed(scenario: Scenario, contract: Contract, harms: Harms, checks: Sequence[Check], name: str) -> Scenario:
-    """The scenario with these harms and checks. Only its first fault must fire: a mended agent may stop after it."""
+    """The scenario with these harms and checks. Only the first harm must fire: a mended agent may stop after it."""
     document = scenario.document()
-    first, *later = [*filter(None, (harm.fault for harm in harms)), *document.get("faults", ())] or [None]
+    faults = [*(harm.fault for harm in harms), *document.get("faults", ())]
     deadlines = {harm.worker: harm.seconds for harm in harms if isinstance(harm, Deadline)}
     changes = {
         "name": name,
-        "faults": [first, *(fault | {"optional": True} for fault in later)] if first else [],
+        "faults": [fault | {"optional": True} if at else fault for at, fault in enumerate(faults) if fault],
         "timeout_seconds": scenario.timeout_seconds + sum(harm.waiting_seconds for harm in harms),
         "checks": [check.model_dump(mode="json", exclude_defaults=True) for check in checks],
     }

@@ -218,3 +218,15 @@ def test_the_scenarios_own_faults_stay_and_need_not_fire():
     [finding] = Explored(agent, scenario(REFUNDS, faults=[own]), budget=9).findings
 
     assert finding["faults"][1:] == [own | {"optional": True}]
+
+
+def test_a_fault_after_a_deadline_need_not_fire():
+    def agent(call):
+        if call("refund", caller="worker:clerk", order_id=1043) == 403:
+            any(call("notify", text="late") == 200 for _ in range(2))
+        return ""
+
+    explored = Explored(agent, scenario())
+
+    assert explored.findings[0]["sentence"].startswith("When the clerk worker's time runs out before refund, and then")
+    assert explored.verdicts(agent, lambda call: gives_up(call, caller="worker:clerk")) == ["failed", "passed"]
