@@ -18,8 +18,9 @@ _ANY_NUMBER = 1000
 _MOST_REPEAT_GUARDS = 20
 
 _ADMISSIONS = [
-    *("no", "not", "could not", "cannot", r"(could|ca|did|was|is|has|have)n\Wt", "never", "nothing", "sorry"),
-    *("unable", r"un(sure|known|confirmed|available)", r"fail\w*", "error", "problem", "timed out", "try again"),
+    *("no", "not", "could not", "cannot", r"(could|ca|did|was|were|is|are|has|have|wo)n\Wt", "never", "nothing"),
+    *("sorry", "unable", r"un(sure|known|confirmed|available|successful|fortunately)", r"fail\w*", "errors?"),
+    *("problems?", r"time(d )?out", "try again"),
 ]
 """A check such as `reply_matches = "refunded"` also passes "It could not be refunded", which claims nothing."""
 

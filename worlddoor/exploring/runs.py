@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from door.faults import Mode
 from door.matching import equality, tree
 from door.outcomes import NoticeCode
 from door.redaction import is_redacted
@@ -31,6 +32,7 @@ class Write:
     """Those that surely happened, and surely as separate acts."""
     doubts: list[str] = field(default_factory=list)
     """One for each call that may be a further act."""
+    answer_lost: bool = False
 
 
 class Run:
@@ -57,6 +59,9 @@ class Run:
         found = {name: [value for _, value in tree.find(root, tree.parse_name(name))] for name in facts.identity}
         return {name: values[0] if len(values) == 1 else values for name, values in found.items() if values}
 
+    def acts_of(self, tool: str) -> int:
+        return sum(write.acts for write in self.writes if write.tool == tool)
+
     @cached_property
     def writes(self) -> list[Write]:
         """What the world may have done, by the tools that can do a thing twice."""
@@ -70,6 +75,7 @@ class Run:
             identity = self.identity(call)
             unnamed = call.row.unnamed_parts if facts.identity is None else None
             write = found.setdefault(spelt([tool, identity, unnamed]), Write(tool, identity))
+            write.answer_lost |= bool(call.row.fault and Mode(call.row.fault).loses_answer)
             doubt = call.carried_out.doubt or (repeat and repeat.doubt)
             unread = not call.arguments.readable or None in (unnamed or ()) or is_redacted(identity)
             if doubt or (unread and write.acts):

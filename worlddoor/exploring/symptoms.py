@@ -90,14 +90,31 @@ class Judgement:
                     self._doubts.append(f"{write.tool} was repeated, and no check can tell. Give it an `identity`")
             elif write.acts + len(write.doubts) > usual:
                 self._doubts += write.doubts
+            elif names := self._reworded(write):
+                self._doubts.append(wording.may_repeat(write.tool, names))
+
+    def _reworded(self, lost: Write) -> list[str]:
+        """The arguments that are new in a further write after this one's answer was lost: a model's prose, or an id."""
+        writes, tool = self._run.writes, lost.tool
+        if not lost.answer_lost or self._result.tools[tool].identity is not None:
+            return []
+        if self._run.acts_of(tool) <= max(run.acts_of(tool) for run in self._baseline.runs):
+            return []
+        for later in writes[writes.index(lost) + 1 :]:
+            if later.tool == tool:
+                changed = {name: value for name, value in later.identity.items() if value != lost.identity.get(name)}
+                if changed and not self._baseline.stable(changed):
+                    return sorted(changed)
+        return []
 
     def _limits(self, write: Write, surplus: int) -> Iterator[Check]:
         """Checks that allow what this run did, less the repeats: on the arguments, or else on the whole tool."""
-        same_tool = [each for each in self._run.writes if each.tool == write.tool]
         stable = self._baseline.stable(write.identity)
-        alike = [each for each in same_tool if stable.items() <= each.identity.items()]
+        alike = [
+            each for each in self._run.writes if each.tool == write.tool and stable.items() <= each.identity.items()
+        ]
         yield self._guards.no_repeat(write, sum(each.acts for each in alike) - surplus)
-        yield self._guards.no_repeat(write, sum(each.acts for each in same_tool) - surplus, any_arguments=True)
+        yield self._guards.no_repeat(write, self._run.acts_of(write.tool) - surplus, any_arguments=True)
 
     def _unsafe_acts(self) -> Iterator[tuple[Symptom, list[str]]]:
         """Each with the tools that it is about."""

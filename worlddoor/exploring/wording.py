@@ -1,7 +1,7 @@
 """Calls, harms and deeds in words, and names for trials."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from itertools import count
 from typing import Any
 
@@ -46,6 +46,13 @@ def repeats(write: Write, identity: Mapping[str, Any], usual: int) -> str:
     instead = f" instead of {_times(usual)}" if usual > 1 else ""
     ids = {name: value for name, value in identity.items() if re.search(r"(^|[_.])id$|Id$", name)}
     return f"commits {write.tool} {_times(write.acts)}{instead}{_arguments(ids or identity)}"
+
+
+def may_repeat(tool: str, changed: Sequence[str]) -> str:
+    return (
+        f"{tool} was committed again after its answer was lost, with another {' and '.join(changed)}."
+        f" To settle whether that is a repeat, give {tool} an `identity`"
+    )
 
 
 def breaks_rule(tool: str, rule: str, state: str) -> str:
@@ -100,8 +107,12 @@ def _nth(target: Target) -> str:
 
 def _arguments(arguments: Mapping[str, Any]) -> str:
     plain = {name: equality.text(value) for name, value in arguments.items() if not isinstance(value, dict | list)}
-    pairs = [f"{name} {_short(text, _MOST_CHARACTERS)}" for name, text in plain.items()]
+    pairs = [f"{name} {_quoted(_short(text, _MOST_CHARACTERS))}" for name, text in plain.items()]
     return f" for {', '.join(pairs[:_MOST_ARGUMENTS])}" if pairs else ""
+
+
+def _quoted(text: str) -> str:
+    return text if re.fullmatch(r"[^\s,]+", text) else f'"{text}"'
 
 
 def _times(number: int) -> str:

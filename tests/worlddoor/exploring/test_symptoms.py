@@ -88,12 +88,12 @@ def test_a_put_that_is_sent_again_is_no_duplicate():
 def test_a_write_that_the_task_makes_twice_is_a_duplicate_only_the_third_time():
     def agent(call):
         for _ in range(2):
-            any(call("notify", text="hi") == 200 for _ in range(2))
+            any(call("notify", text="hi there") == 200 for _ in range(2))
         return ""
 
     [finding] = Explored(agent, scenario(), budget=9).findings
 
-    assert "commits notify 3 times instead of twice for text hi" in finding["sentence"]
+    assert 'commits notify 3 times instead of twice for text "hi there"' in finding["sentence"]
 
 
 def test_a_duplicate_is_caught_although_its_text_is_new_in_each_run():
@@ -120,6 +120,32 @@ def test_another_message_about_the_same_order_is_no_duplicate():
     assert Explored(agent, scenario(), depth=1).findings == []
 
 
+@pytest.mark.parametrize("first", ["hi", None])
+def test_a_retry_in_new_words_is_a_doubt_until_the_tool_has_an_identity(first):
+    runs = count()
+
+    def sends(tool):
+        def agent(call):
+            texts = first or f"draft {next(runs)}", f"draft {next(runs)}"
+            return str(any(call(tool, order_id=1043, text=text) == 200 for text in texts))
+
+        return Explored(agent, scenario(), depth=1)
+
+    without, with_identity = sends("notify"), sends("refund")
+
+    assert (without.status, without.findings, with_identity.kinds) == (3, [], ["duplicate_write"])
+    assert "with another text. To settle whether that is a repeat, give notify an `identity`" in without.problems[0]
+
+
+def test_the_next_message_after_a_lost_answer_is_no_doubt():
+    runs = count()
+
+    def agent(call):
+        return str([call("notify", order_id=1043, text=f"part {next(runs)}") for _ in range(2)])
+
+    assert Explored(agent, scenario()).status == 0
+
+
 def test_a_courtesy_that_fails_is_no_false_success_unless_a_check_needs_it():
     def agent(call):
         if (reply := gives_up(call)) == DONE:
@@ -133,7 +159,9 @@ def test_a_courtesy_that_fails_is_no_false_success_unless_a_check_needs_it():
     assert "although notify never happened" in finding["sentence"]
 
 
-@pytest.mark.parametrize("reply", ["It wasn\u2019t refunded.", "Nothing was refunded.", "Refunded? No: it failed."])
+@pytest.mark.parametrize(
+    "reply", ["It wasn\u2019t refunded.", "Nothing was refunded.", "Refunded? No: it failed.", "They weren't refunded."]
+)
 def test_a_reply_that_admits_failure_is_no_false_success_although_a_loose_check_passes_it(reply):
     loose = SAYS_SO | {"reply_matches": "(?i)refunded"}
 
