@@ -8,21 +8,26 @@ import gc
 import json
 import os
 import sys
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from proxy.store import embedded
 from sealing.errors import UnavailableError, WorlddoorError
 
+_CERTIFICATES = "SSL_CERT_FILE"
+
 
 def main() -> None:
     gc.disable()  # until it serves, since nearly all that imports make is kept
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"  # looking for them reads every installed package's metadata
     with ExitStack() as stack, ThreadPoolExecutor(1) as pool:
         asked = pool.submit(_await_files, stack)
         # Imported here, while that thread waits for the runner and then for the database.
-        from proxy.runtime.server import serve
-        from proxy.setup import Options
+        with _quick_imports():
+            from proxy.runtime.server import serve
+            from proxy.setup import Options
 
         if not (files := asked.result()):
             return
@@ -36,6 +41,16 @@ def main() -> None:
         except (WorlddoorError, OSError) as error:
             outage = any(isinstance(cause, UnavailableError | OSError) for cause in (error, error.__cause__))
             _say(error=str(error), outage=outage)
+
+
+@contextmanager
+def _quick_imports() -> Iterator[None]:
+    """aiohttp reads the trusted certificates twice as it is imported. `HttpUpstream` reads them if it needs them."""
+    own = os.environ.get(_CERTIFICATES)
+    os.environ[_CERTIFICATES] = os.devnull
+    yield
+    del os.environ[_CERTIFICATES]
+    os.environ.update({} if own is None else {_CERTIFICATES: own})
 
 
 def _await_files(stack: ExitStack) -> list[Path]:

@@ -14,7 +14,8 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -45,7 +46,7 @@ class Embedded:
         self._folder = home.made() / "postgres"
         self._folder.mkdir(mode=0o700, exist_ok=True)
         self._data, self._pin = self._folder / "data", self._folder / "pinned"
-        self._sockets = _socket_folder(self._folder)
+        self._sockets, self._lock_file = _socket_folder(self._folder), self._data / "postmaster.pid"
 
     @contextmanager
     def running(self, *, pin: bool = False) -> Iterator[str]:
@@ -115,7 +116,7 @@ class Embedded:
 
     def _answers(self) -> bool:
         # 2 is no answer. 1 is a server that is still recovering, which must not be started twice.
-        return self._run("pg_isready", *self._address(_PORT), check=False) != 2
+        return self._lock_file.exists() and self._run("pg_isready", *self._address(_PORT), check=False) != 2
 
     def _address(self, port: int) -> list[str]:
         return ["-h", str(self._sockets), "-p", str(port), "-U", "worlddoor", "-d", "postgres"]
@@ -135,14 +136,22 @@ class Embedded:
         self._configure()
         if not self._data.exists():
             self._draft().rename(self._data)
+        is_stale, pool = self._lock_file.exists(), ThreadPoolExecutor(1)
         # Relative paths, since pg_ctl hands them to a shell.
-        self._run("pg_ctl", "start", "-D", "data", "--log=server.log")
+        starting = pool.submit(self._run, "pg_ctl", "start", "-D", "data", "--log=server.log")
+        pool.shutdown(wait=False)
+        # pg_ctl reads the same word in that file, but only ten times a second.
+        while not wait([starting], 0.003).done:
+            with suppress(FileNotFoundError):
+                if not is_stale and self._lock_file.read_bytes().split()[-1:] == [b"ready"]:
+                    return
+        starting.result()
 
     def _stop(self) -> None:
         """pg_ctl's own wait looks only ten times a second. It fails if the server has stopped, which is as good."""
         if not self._run("pg_ctl", "stop", "-D", self._data, "--mode=fast", "--no-wait", check=False):
             limit = time.monotonic() + _STOP_SECONDS
-            while (self._data / "postmaster.pid").exists() and time.monotonic() < limit:
+            while self._lock_file.exists() and time.monotonic() < limit:
                 time.sleep(0.002)
 
     def _configure(self) -> None:

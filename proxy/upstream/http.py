@@ -5,6 +5,8 @@ here that could retry, follow a redirect, keep a cookie or read proxy settings.
 """
 
 import asyncio
+import ssl
+from functools import cache
 
 import aiohttp
 import yarl
@@ -60,6 +62,7 @@ class HttpUpstream:
             data=aiohttp.BytesPayload(request.body) if request.body else None,
             skip_auto_headers=_NEVER_ADDED,
             loop=self._loop,
+            ssl=self._address.scheme != "https" or _trusted(),
         )
         connection = await self._pool.connect(outgoing, self._address.socket)
         try:
@@ -92,6 +95,13 @@ class HttpUpstream:
             return await (await request.send(connection)).start(connection)
         finally:
             timer.cancel()
+
+
+@cache
+def _trusted() -> ssl.SSLContext:
+    context = ssl.create_default_context()
+    context.set_alpn_protocols(["http/1.1"])
+    return context
 
 
 class _Body:

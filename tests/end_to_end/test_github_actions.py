@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from tests.harness.commands import ROOT
-from worlddoor.cli import worlddoor
+from worlddoor.cli.commands import worlddoor
 
 WORKFLOW = ROOT / "examples" / "github-actions" / "worlddoor.yml"
 

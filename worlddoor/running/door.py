@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Self
 
@@ -18,7 +19,9 @@ from sealing.config.seal import Seal
 from sealing.config.settings import QUIET_SECONDS
 from sealing.errors import InputError
 from sealing.formats.attempts import Authority
-from sealing.formats.evidence import Verifier
+from sealing.formats.evidence import Evidence, Expectation, Verifier
+from sealing.formats.records import Health, PublicKey, Row, Trial, World
+from sealing.formats.results import Facts, Result
 from worlddoor.client import DEFAULT_URL, URL_VARIABLE, Client, ControlError
 from worlddoor.running import own_sidecar
 from worlddoor.running.fixed_world import FixedWorld
@@ -62,7 +65,7 @@ def opened(config: DoorConfig, in_world: str | None = None, quiet_seconds: float
     with ExitStack() as stack:
         files = [config.seal_path, *filter(None, [config.manifest_path])]
         running = os.environ.get(URL_VARIABLE) or (in_world and DEFAULT_URL)
-        url, folders = (running, []) if running else stack.enter_context(own_sidecar.started(files))
+        url, folders = (running, []) if running else stack.enter_context(own_sidecar.started(files, _warm_up))
         client = stack.enter_context(Client(url))
         health = client.health()
         if (health.seal_digest, health.manifest_digest) != config.digests:
@@ -76,6 +79,13 @@ def opened(config: DoorConfig, in_world: str | None = None, quiet_seconds: float
         fixed = FixedWorld(client, in_world, quiet_seconds) if in_world else None
         is_bare = bool(running) and in_world != "default" and _has_bare_address(client)
         yield Door(config, client, verifier, authority, redactor, folders, is_bare, fixed)
+
+
+def _warm_up() -> None:
+    """Load now, while the sidecar starts, what the first trial would otherwise wait for."""
+    import_module("httpcore")
+    for model in (Health, PublicKey, World, Trial, Row, Facts, Result, Evidence, Expectation):
+        model.model_rebuild()
 
 
 def _has_bare_address(client: Client) -> bool:

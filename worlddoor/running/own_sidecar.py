@@ -8,7 +8,7 @@ import os
 import selectors
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -32,7 +32,7 @@ def in_advance() -> Iterator[None]:
 
 
 @contextmanager
-def started(files: Sequence[Path]) -> Iterator[tuple[str, list[Path]]]:
+def started(files: Sequence[Path], meanwhile: Callable[[], None]) -> Iterator[tuple[str, list[Path]]]:
     """Serve a seal, and perhaps a manifest. Yields the control API's URL, and the folders of the database's sockets."""
     with _spares.pop() if _spares else _spawn() as child:
         assert child.stdin
@@ -40,6 +40,7 @@ def started(files: Sequence[Path]) -> Iterator[tuple[str, list[Path]]]:
         try:
             with suppress(BrokenPipeError):
                 os.write(child.stdin.fileno(), json.dumps(list(map(str, files))).encode() + b"\n")
+            meanwhile()
             ready = json.loads(child.stdout.readline() or "{}")
             if "error" in ready:
                 raise (UnavailableError if ready["outage"] else InputError)(ready["error"])

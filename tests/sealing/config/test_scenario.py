@@ -193,6 +193,7 @@ def like(tool, **arguments):
 @pytest.mark.parametrize(
     ("scenario", "problem"),
     [
+        (forbids(amount={"min": 9, "max": 1}), "no call can match, since no amount meets all of these conditions"),
         (forbids(file="a"), 'checks[0].where: no argument is named "file". Known: amount, id, path, payee.'),
         (forbids(**{"payee.acount": "a"}), 'pay has no argument "payee.acount". Did you mean "account"?'),
         ({"stubs": [{"tool": "write", "where": {"file": "a"}}]}, 'stubs[0].where: write has no argument "file"'),
