@@ -107,9 +107,10 @@ class _Runs:
         hooks = {"snapshot": f"GET /state/{mb}.json"} if hook == "route" else {}
         contract = {"name": "states", "tools": {"look": {"route": "GET /order.json"}}, "hooks": hooks}
         (folder / "contract.json").write_text(json.dumps(contract))
-        settings = f'[world]\nsnapshot = "cat ../state/{mb}.json"\n' if hook == "command" else ""
-        (folder / "worlddoor.toml").write_text(settings)
-        options = ["--seal", "contract.json", "--world", self._world, "--repeat", repeat, "--out", self._out]
+        settings = f'[world]\nurl = "{self._world}"\nsnapshot = "cat ../state/{mb}.json"\n'
+        (folder / "worlddoor.toml").write_text(settings if hook == "command" else "")
+        options = ["--seal", "contract.json", "--repeat", repeat, "--out", self._out]
+        options += ["--world", self._world] * (hook == "route")
         return self._cost([*command, "run", "../scenario.json", *options, "--", *AGENT], build)
 
     def _cost(self, argv: list[object], build: str) -> Cost:

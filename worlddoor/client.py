@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from sealing.config import home
 from sealing.config.documents import date_text
+from sealing.crypto.canonical import Canonical
 from sealing.errors import InputError, UnavailableError, WorlddoorError
 from sealing.formats.records import Health, HookAnswer, PublicKey, Record, Row, Trial, UnsettledWrite, World
 
@@ -175,7 +176,10 @@ class Client:
 
     def post_result(self, trial_id: str, result: Mapping[str, Any]) -> dict[str, Any]:
         """Allowed only once, after the trial is closed. Returns the final evidence."""
-        return self._call("POST", _path("trials", trial_id, "result"), dict(result))
+        path = _path("trials", trial_id, "result")
+        if result and all(isinstance(part, Canonical) for part in result.values()):
+            return self._call("POST", f"{path}?parts=canonical", {key: part.decode() for key, part in result.items()})
+        return self._call("POST", path, dict(result))
 
     def evidence(self, trial_id: str) -> dict[str, Any]:
         return self._call("GET", _path("trials", trial_id, "evidence"))

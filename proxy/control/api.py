@@ -39,6 +39,7 @@ from sealing.config import documents, seal
 from sealing.config import scenario as scenarios
 from sealing.config.contract import ID_PATTERN
 from sealing.config.documents import Document, unknown
+from sealing.crypto.canonical import Canonical
 from sealing.errors import InputError, UnavailableError
 from sealing.formats import evidence
 from sealing.formats.records import MAX_RESULT_BYTES, MAX_SNAPSHOT_BYTES, Health, HookAnswer, Record, Trial, timestamp
@@ -272,6 +273,8 @@ class Control:
         result = _parse(body)
         if not isinstance(result, dict):
             raise InputError("a result is a JSON object")
+        if request.query_params.get("parts") == "canonical":
+            result = {key: _canonical_part(key, text) for key, text in result.items()}
         return self._signer.accept(_id(request), result)
 
     def _world(self, request: Request) -> WorldRow:
@@ -297,6 +300,14 @@ def _number(request: Request, name: str, default: int) -> int:
     if not (text.isascii() and text.isdecimal() and len(text) < 19):
         raise InputError(f"{name} is not a whole number")
     return int(text)
+
+
+def _canonical_part(key: str, text: object) -> Any:
+    """Only what goes into the evidence is parsed. A part that is not canonical gets evidence that will not verify."""
+    if not isinstance(text, str):
+        raise InputError(f"{key[:100]}: should be the part's canonical JSON, as a string")
+    data = text.encode(errors="replace")
+    return _parse(data) if key in ("verdict", "enforcement") else Canonical(data)
 
 
 def _parse(body: bytes) -> Any:

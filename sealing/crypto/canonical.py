@@ -15,6 +15,10 @@ from orjson import Fragment
 _ALIKE = frozenset({str, int, bool, type(None)})
 
 
+class Canonical(bytes):
+    """A value's canonical bytes. It stands in for the value, so that a large one is written only once."""
+
+
 def sha256(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
@@ -30,7 +34,7 @@ def canonical(value: Any) -> bytes:
 
 def joined(members: Mapping[str, bytes]) -> bytes:
     """The canonical bytes of an object, from those of its members."""
-    return orjson.dumps({key: Fragment(members[key]) for key in sorted(members, key=_utf16)})
+    return orjson.dumps({key: Fragment(bytes(members[key])) for key in sorted(members, key=_utf16)})
 
 
 def digest(value: Any) -> str:

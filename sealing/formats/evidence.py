@@ -15,7 +15,7 @@ from pydantic import Field
 from door.outcomes import Impact, NoticeCode
 from sealing.config import privacy
 from sealing.config.documents import Document
-from sealing.crypto.canonical import canonical, joined, sha256
+from sealing.crypto.canonical import Canonical, canonical, joined, sha256
 from sealing.errors import EvidenceError, InputError
 from sealing.formats import envelopes
 from sealing.formats.envelopes import Packet, PayloadType
@@ -138,8 +138,8 @@ def summarise(rows: Iterable[Mapping[str, Any]], result: Mapping[str, Any] | Non
         counts[caller or "unknown"][outcome] += 1
     rows_digest = hasher.hexdigest()
     # A snapshot may be large, so each part is made canonical once, for its own digest and for the whole's.
+    parts = canonical_parts(result or {})
     with _signing("the result"):
-        parts = {key: canonical(part) for key, part in (result or {}).items()}
         whole = canonical(None) if result is None else joined(parts)
     return Contents(
         rows=sum(outcomes.total() for outcomes in counts.values()),
@@ -148,6 +148,13 @@ def summarise(rows: Iterable[Mapping[str, Any]], result: Mapping[str, Any] | Non
         parts={key: sha256(parts[key]) for key in RESULT_PARTS if key in parts},
         result_digest=sha256(joined({"result": whole, "rows_digest": canonical(rows_digest)})),
     )
+
+
+def canonical_parts(result: Mapping[str, Any]) -> dict[str, Canonical]:
+    with _signing("the result"):
+        return {
+            key: part if isinstance(part, Canonical) else Canonical(canonical(part)) for key, part in result.items()
+        }
 
 
 @contextmanager

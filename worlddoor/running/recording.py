@@ -15,7 +15,7 @@ from door.outcomes import NoticeCode
 from sealing.config.scenario import Scenario
 from sealing.crypto.canonical import digest
 from sealing.errors import EvidenceError, WorlddoorError
-from sealing.formats.evidence import Expectation
+from sealing.formats.evidence import Expectation, canonical_parts
 from sealing.formats.records import Notice, Trial
 from sealing.formats.results import Facts, ProcessFacts, Reference, Result, RuleFacts, ToolFacts
 from worlddoor.bundle import ACTIONS, EVIDENCE, RESULT, SCENARIO, Bundle
@@ -27,6 +27,7 @@ from worlddoor.running.plan import RunContext, address_variables
 from worlddoor.running.services import WorldError
 
 _KEPT_OUTPUT = 64 * 1024
+_SNAPSHOTS = ("state_before", "state_after")
 _FACTS_OF_TRIAL = {"trial_id", "status", "started_at", "ended_at", "deadlines"}
 
 
@@ -56,6 +57,11 @@ def _with_cure(failure: object) -> str:
     if os.strerror(errno.EMFILE) in str(failure):
         return f"{failure}. Lower --jobs, or raise the limit with `ulimit -n`."
     return str(failure)
+
+
+def _document(result: Result) -> dict[str, Any]:
+    """The snapshots are plain JSON already, and may be too large to copy."""
+    return result.model_dump(mode="json", exclude={*_SNAPSHOTS}) | {key: getattr(result, key) for key in _SNAPSHOTS}
 
 
 def _said(agent: AgentFacts) -> dict[str, Any]:
@@ -132,7 +138,7 @@ class Recording:
                 self._sign(trial, result)
         if len(self._notices) > noted:
             result = self._graded(trial)
-        bundle.write(RESULT, result.model_dump(mode="json"))
+        bundle.write(RESULT, _document(result))
         return result
 
     def abandon(self, error: Exception) -> Result:
@@ -199,7 +205,7 @@ class Recording:
         return grade(facts, self._bundle.scenario(), self._bundle.rows(), self.case.check_sources, self.cancelled)
 
     def _sign(self, trial: Trial, result: Result) -> None:
-        document = result.model_dump(mode="json")
+        document = canonical_parts(_document(result))
         try:
             packet = self.door.client.post_result(trial.trial_id, document)
         except WorlddoorError as error:

@@ -10,6 +10,7 @@ import pytest
 
 from sealing.config import home
 from sealing.crypto.canonical import digest
+from sealing.formats.evidence import canonical_parts, summarise
 from tests.harness.commands import eventually
 from tests.harness.sidecar import HTTP
 
@@ -287,6 +288,17 @@ def test_a_result_that_cannot_be_signed_is_a_422_and_uses_nothing_up(api, door, 
 
     assert problem(api("POST", f"{trial}/result", content=body))[0] == 422
     assert api("POST", f"{trial}/result", {}).status_code == 200
+
+
+def test_a_result_in_canonical_parts_gets_the_digests_of_the_result_itself(api, door, trial):
+    door.close()
+    result = {"verdict": "passed", "state_after": {"é": 1.0, "a": ["\n"]}, "own": None}
+    assert problem(api("POST", f"{trial}/result?parts=canonical", result))[0] == 422
+
+    signed = door.client.post_result(door.trial.trial_id, canonical_parts(result))
+
+    claims = json.loads(base64.b64decode(signed["payload"]))
+    assert (claims["verdict"], claims["contents"]) == ("passed", summarise([], result).model_dump())
 
 
 def test_odd_numbers_and_text_in_calls_do_not_break_signing(api, door, world, trial):
