@@ -43,7 +43,7 @@ def compare(rig: Rig) -> None:
         )
     for method in METHODS:
         own = rates["worlddoor", method, 32]
-        target(f"{method} at 32, times mitmproxy", ratio(own, rates["mitmproxy", method, 32]), at_least=4)
+        target(f"{method} at 32, times mitmproxy", ratio(own, rates["mitmproxy", method, 32]), at_least=5)
         target(f"{method} at 32, times the textbook build", ratio(own, rates["textbook", method, 32]), at_least=5)
         target(f"{method} at 256, times its own at 32", ratio(rates["worlddoor", method, 256], own), at_least=0.85)
         slower = ratio(latency["worlddoor", method, 1], latency["mitmproxy", method, 1])

@@ -1,9 +1,8 @@
 """Who is calling."""
 
 import re
-from dataclasses import dataclass
 from enum import StrEnum
-from typing import Self
+from typing import NamedTuple, Self
 
 
 class Role(StrEnum):
@@ -13,8 +12,7 @@ class Role(StrEnum):
     HARNESS = "harness"
 
 
-@dataclass(frozen=True, slots=True)
-class Caller:
+class Caller(NamedTuple):
     role: Role
     id: str | None = None
 

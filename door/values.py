@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -34,9 +33,11 @@ def clean(value: Any, depth: int = 0) -> Any:
 def parse(data: bytes, *, repeats: bool = False) -> Any:
     """Parse JSON into a clean value. Raises ValueError, and RepeatedKeyError unless `repeats` lets the last win."""
     # The quick parsers cannot keep a large number's text, and orjson cannot see a repeated key.
-    with suppress(ValueError, RecursionError):
+    try:
         if _is_clean(value := orjson.loads(data) if repeats else _QUICK.decode(data.decode())):
             return value
+    except (ValueError, RecursionError):
+        pass
     try:
         return clean((_LENIENT if repeats else _STRICT).decode(data.decode("utf-8-sig")))
     except RecursionError:

@@ -32,10 +32,10 @@ class Body:
 
     def json(self) -> Any:
         """The body's value if it is JSON, else None."""
-        if self.whole and self.data:
-            with suppress(ValueError):
-                return values.parse(self.data, repeats=True)
-        return None
+        try:
+            return values.parse(self.data, repeats=True) if self.whole and self.data else None
+        except ValueError:
+            return None
 
 
 def decode(data: bytes, coding: bytes, limit: int) -> Body:

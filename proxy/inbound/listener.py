@@ -11,7 +11,6 @@ from door.messages import functions, headers
 from door.messages.requests import Request
 from door.tokens import TOKEN_PREFIX
 from proxy.inbound.functions import FunctionEndpoint
-from proxy.inbound.mcp.endpoint import McpEndpoint
 from proxy.inbound.protocol import HAS_LEFT, UNREAD, WAIT
 from proxy.pipeline.incoming import IncomingRequest
 from proxy.pipeline.pipeline import OVERLOADED, Pipeline
@@ -27,7 +26,11 @@ class Listener:
 
     def __init__(self, setup: Setup, pipeline: Pipeline) -> None:
         self._setup, self._limits, self._pipeline = setup, setup.limits, pipeline
-        self._mcp, self._functions = McpEndpoint(setup, pipeline), FunctionEndpoint(setup, pipeline)
+        self._functions = FunctionEndpoint(setup, pipeline)
+        if setup.contract.mcp or setup.contract.services:
+            from proxy.inbound.mcp.endpoint import McpEndpoint  # only here, since a run waits for every import
+
+            self._mcp = McpEndpoint(setup, pipeline)
         # With no one to give a channel to, a world's own `/w/...` routes pass untouched.
         self._channel_start = "/w/" if len(setup.contract.callers) > 1 else f"/w/{TOKEN_PREFIX}"
         self._held_bytes = 0

@@ -6,6 +6,7 @@ copy of the world, and starts again if the store finds that copy stale.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from anyio import to_thread
 
@@ -19,7 +20,7 @@ from door.outcomes import NoticeCode
 from door.redaction import Redactor
 from door.rules.claims import Change, Claim
 from door.values import clean_text
-from proxy.pipeline import rows
+from proxy.pipeline import large_bodies, rows
 from proxy.pipeline.incoming import IncomingRequest
 from proxy.pipeline.large_bodies import LARGE_BYTES
 from proxy.pipeline.parsing import Parser
@@ -49,11 +50,8 @@ class AdmittedCall:
     links: Links | None  # None for the door's own calls, whose answers stay as they are
     idempotency_key: str | None
     claims: Sequence[Claim]  # those that it has made on the rules' counters
+    fault: Fault | None
     approvals: Sequence[Change] = ()  # what it grants once its caller has the answer
-
-    @property
-    def fault(self) -> Fault | None:
-        return None if self.row.fault is None else self.world.faults.all[self.row.fault]
 
     @property
     def steps(self) -> list[int]:
@@ -99,8 +97,8 @@ class Admitter:
                 stub = None if answer.stub is None else world.stubs[answer.stub]
                 upstream = StubUpstream(stub) if stub else self._upstreams.of(world.stored, call, incoming.process)
                 claims = [entry.ruling.claims[at] for at in answer.claims] if entry.ruling and answer.claims else ()
-                key = entry.row.idempotency_key
-                return AdmittedCall(incoming, call, answer, world, redactor, upstream, own_links, key, claims)
+                key, fault = entry.row.idempotency_key, None if answer.fault is None else world.faults.all[answer.fault]
+                return AdmittedCall(incoming, call, answer, world, redactor, upstream, own_links, key, claims, fault)
             if trigger:
                 return Refusal(Code.NO_ACTIVE_TRIAL, "the step's trial is over")
             self.forget(world_id)
@@ -123,7 +121,8 @@ class Admitter:
             if other := self._links(incoming, service, self._upstreams.of_service(world.stored, service)):
                 everyone.append(other)
         for each in everyone:
-            if links.may_quote(each.channel, call.request.query, call.body.data):
+            may_quote, data = partial(links.may_quote, each.channel, call.request.query), call.body.data
+            if may_quote(data) if len(data) < LARGE_BYTES else await large_bodies.in_any_part(data, may_quote):
                 call = await self._parser.parse(incoming, each.in_request(call.request, call.body))
         return call, own_links
 

@@ -1,7 +1,8 @@
 """Reads a large body in another process. A thread would not do, since parsing holds the interpreter for seconds."""
 
+import asyncio
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from anyio import BrokenWorkerProcess, to_process
 
@@ -11,6 +12,7 @@ from door.messages.bodies import Body
 from door.messages.requests import Request
 
 LARGE_BYTES = 64 * 1024
+_PART_BYTES, _OVERLAP_BYTES = 256 * 1024, 4096
 _LOW_PRIORITY = 10
 
 
@@ -22,6 +24,15 @@ def may_be_large(request: Request) -> bool:
     return bool(request.body) and (
         len(request.body) >= LARGE_BYTES or bool(headers.get(request.headers, b"content-encoding"))
     )
+
+
+async def in_any_part(data: bytes, has: Callable[[bytes], bool]) -> bool:
+    """Search for something short. Other calls go on between the parts."""
+    for start in range(0, len(data), _PART_BYTES):
+        if has(data[start : start + _PART_BYTES + _OVERLAP_BYTES]):
+            return True
+        await asyncio.sleep(0)
+    return False
 
 
 async def read(request: Request, path_values: Mapping[str, str], limit: int, *, whole: bool) -> tuple[Body, Arguments]:

@@ -33,7 +33,7 @@ class Upstreams:
     def of(self, world: StoredWorld, call: Call, process: Upstream | None = None) -> Upstream:
         """`process` is the caller's own, if it runs Python functions."""
         if self._manifest is None:
-            if self._contract.is_python(call.service):
+            if call.service and self._contract.is_python(call.service):
                 return process or _NO_PROCESS
             return self.of_service(world, call.service)
         if call.action.tool:

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Literal
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from pydantic import Field
 
 from door import __version__, values
@@ -137,6 +136,8 @@ def _problems(manifest: Manifest, contract: Contract) -> Iterator[Problem]:
 
 
 def _header_problems(manifest: Manifest) -> Iterator[Problem]:
+    from packaging.specifiers import InvalidSpecifier, SpecifierSet  # slow to import, and most runs have no manifest
+
     if manifest.environment != "development":
         yield "environment", f'is "{manifest.environment}", and evaluation runs only in "development"'
     try:

@@ -213,3 +213,12 @@ def test_every_answer_has_one_date_and_the_world_is_told_of_the_door(door, world
 
     assert [len(list(map(parsedate_to_datetime, reply.headers.get_list("Date")))) for reply in replies] == [1] * 4
     assert [value for name, value in world.requests[0].headers if name == "via"] == ["1.0 lb", "1.1 worlddoor"]
+
+
+def test_a_channel_is_restored_wherever_it_falls_in_a_large_body(rewriting, world):
+    channel = rewriting.address("refund")
+    across_two_parts = 256 * 1024 - 2 - channel.index("wdt1")
+
+    HTTP.post(f"{channel}/refunds/1/issue", content=" " * across_two_parts + f"{channel}/orders/7")
+
+    assert world.requests[0].body.decode().strip() == f"{world.url}/api/orders/7"
