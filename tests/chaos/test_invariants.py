@@ -54,6 +54,7 @@ def change(thing, **values):
 
 def lose_outcome(record, outcome, crashed):
     row(record, 3)["outcome"], record.crashed = outcome, crashed
+    record.trial.notices.append(SimpleNamespace(code="log_incomplete"))
 
 
 SPOILERS = {
@@ -68,6 +69,7 @@ SPOILERS = {
     "each_complete_2xx_is_committed": [
         lambda r: lose_outcome(r, "unknown", crashed=0),
         lambda r: lose_outcome(r, "unknown", crashed=2),  # before the call
+        lambda r: (lose_outcome(r, "unknown", crashed=20), r.trial.notices.clear()),
         lambda r: lose_outcome(r, "failed", crashed=20),
         lambda r: lose_outcome(r, "pending", crashed=20),
         lambda r: (change(r, crashed=20), r.rows.remove(row(r, 3))),
@@ -127,7 +129,7 @@ def test_each_invariant_objects_to_a_round_that_breaks_it(record, invariant):
         assert list(invariant(spoilt)), f"spoiler {position} went unnoticed"
 
 
-def test_a_crash_of_the_database_may_leave_an_earlier_2xx_unknown(record):
+def test_a_crash_of_the_database_may_leave_an_earlier_2xx_unknown_in_a_trial_that_says_so(record):
     lose_outcome(record, "unknown", crashed=20)
 
     assert list(invariants.each_complete_2xx_is_committed(record)) == []

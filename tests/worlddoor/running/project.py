@@ -102,9 +102,13 @@ class Project:
         return [(row.caller, row.agent_tool, row.outcome) for row in rows if row.caller != "harness"]
 
     def survivors(self):
-        """Everything that a run starts here names this folder in its command."""
-        everyone = psutil.process_iter(["cmdline"])
-        return [process for process in everyone if f"{self.folder}/" in " ".join(process.info["cmdline"] or ())]
+        """Everything that a run starts here names this folder in its command or, like the sidecar, works in it."""
+        return [
+            process
+            for process in psutil.process_iter(["cmdline", "cwd"])
+            if f"{self.folder}/" in " ".join([*(process.info["cmdline"] or ()), f"{process.info['cwd']}/"])
+            and process.pid != os.getpid()
+        ]
 
     def end_survivors(self):
         for process in self.survivors():
