@@ -1,5 +1,6 @@
 import os
 import platform
+import signal
 
 import click
 import psutil
@@ -44,6 +45,7 @@ BENCHMARKS = {
 @click.argument("names", type=click.Choice(list(BENCHMARKS)), nargs=-1)
 def main(names: tuple[str, ...]) -> None:
     """Print each benchmark's figures, and whether its targets are met. Wrong answers or rows stop the run."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the rig ends what it started
     memory = psutil.virtual_memory().total / 2**30
     print(f"{platform.machine()}, {os.cpu_count()} cores, {memory:.0f} GiB, Python {platform.python_version()}")
     for name in names or BENCHMARKS:

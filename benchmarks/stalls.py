@@ -36,6 +36,7 @@ def compare(rig: Rig) -> None:
             enough.set()
             sender.join()
             assert sender.exitcode == 0
+        assert median(usual) < PACE_SECONDS * 1000, "the machine is too busy to keep the pace, even with no large body"
         figures = {"alone": _figures(usual), f"beside {name}": _figures(beside)}
         table(
             ["ms", "median", "99th percentile", "longest"], ([k, *(f"{x:.1f}" for x in v)] for k, v in figures.items())
