@@ -4,15 +4,15 @@ import json
 import os
 import shlex
 import subprocess
+import sys
 import time
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 from benchmarks.figures import interleaved, ratio, spread, table, target
-from benchmarks.rig import CONTRACT, Rig
+from benchmarks.rig import CONTRACT, HERE, Rig
 from benchmarks.trials import AGENT
-from tests.harness.commands import WORLDDOOR
 
 
 def one_trial(rig: Rig) -> None:
@@ -22,12 +22,20 @@ def one_trial(rig: Rig) -> None:
     scenario = rig.folder / "looks_up.json"
     scenario.write_text(json.dumps({"checks": [{"id": "looks_up", "tool": "get_order", "expect": "committed"}]}))
     arguments = ["run", scenario, "--seal", CONTRACT, "--world", rig.world, "--", *AGENT]
-    builds = {"baseline": [baseline], "this tree": WORLDDOOR}
+    builds = {"baseline": [baseline], "this tree": [_install(rig.folder / "venv")]}
     measures = {name: partial(seconds, [*own, *arguments], rig.folder / name) for name, own in builds.items()}
     interleaved(measures, rounds=2)  # to make the databases, and warm up
-    taken = interleaved(measures, rounds=15)
+    taken = interleaved(measures, rounds=21)
     table(["one trivial trial", "seconds"], ([name, spread(times, 2)] for name, times in taken.items()))
     target("time, as a share of the baseline's", ratio(taken["this tree"], taken["baseline"]), under=0.4)
+
+
+def _install(venv: Path) -> Path:
+    """As a user would, and as the baseline is: libraries import optional ones, such as trio, that the tests bring."""
+    install = ["pip", "install", "--python", venv, "--compile-bytecode", "--constraint", "constraints.txt", "."]
+    for arguments in (["venv", "--python", sys.executable, venv], install):
+        subprocess.run([sys.executable, "-m", "uv", "--quiet", *map(str, arguments)], cwd=HERE.parent, check=True)
+    return venv / "bin" / "worlddoor"
 
 
 def seconds(command: Sequence[object], folder: Path) -> float:
