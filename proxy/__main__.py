@@ -28,6 +28,7 @@ def main() -> None:
         with _quick_imports():
             from proxy.runtime.server import serve
             from proxy.setup import Options
+        _warm_up()
 
         if not (files := asked.result()):
             return
@@ -51,6 +52,18 @@ def _quick_imports() -> Iterator[None]:
     yield
     del os.environ[_CERTIFICATES]
     os.environ.update({} if own is None else {_CERTIFICATES: own})
+
+
+def _warm_up() -> None:
+    """Load now, while the database starts, what the first calls would otherwise wait for."""
+    import anyio
+
+    from proxy.pipeline import metrics
+
+    with metrics.kept(shared=False):
+        metrics.Metrics()
+    anyio.run(anyio.sleep, 0)
+    "host".encode("idna")
 
 
 def _await_files(stack: ExitStack) -> list[Path]:
