@@ -34,7 +34,7 @@ def upgrade() -> None:
             PRIMARY KEY (trial_id, position)
         );
         CREATE TABLE worlddoor.counters (
-            trial_id text REFERENCES worlddoor.trials ON DELETE CASCADE,
+            trial_id text,
             key      text COLLATE "C",
             used     bigint NOT NULL,
             PRIMARY KEY (trial_id, key)

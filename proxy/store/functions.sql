@@ -35,7 +35,8 @@ RETURNS worlddoor.faults LANGUAGE sql AS $$
 $$;
 
 
--- Apply one `Change` of `door/rules/claims.py`.
+-- Apply one `Change` of `door/rules/claims.py`. Here and below, a plain statement for each of a few keys is quicker
+-- than one that joins them.
 CREATE OR REPLACE FUNCTION worlddoor.add_to_counters(trial text, keys jsonb, amount integer, act text, calls integer)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -45,9 +46,11 @@ BEGIN
         INSERT INTO worlddoor.counters AS c VALUES (trial, act, calls)
         ON CONFLICT (trial_id, key) DO UPDATE SET used = c.used + calls RETURNING used INTO of_act;
     END IF;
-    IF keys <> '[]' AND (act IS NULL OR of_act = greatest(calls, 0)) THEN
-        INSERT INTO worlddoor.counters AS c SELECT trial, key, amount FROM jsonb_array_elements_text(keys) AS key
-        ON CONFLICT (trial_id, key) DO UPDATE SET used = c.used + amount;
+    IF act IS NULL OR of_act = greatest(calls, 0) THEN
+        FOR n IN 0..jsonb_array_length(keys) - 1 LOOP
+            INSERT INTO worlddoor.counters AS c VALUES (trial, keys ->> n, amount)
+            ON CONFLICT (trial_id, key) DO UPDATE SET used = c.used + amount;
+        END LOOP;
     END IF;
 END $$;
 
@@ -63,14 +66,21 @@ END $$;
 CREATE OR REPLACE FUNCTION worlddoor.test_claims(trial text, INOUT ruling jsonb, OUT met integer[])
 LANGUAGE plpgsql AS $$
 DECLARE
-    claim jsonb;
-    is_met boolean;
+    claim   jsonb;
+    look    text;
+    counted bigint;
+    total   bigint;
+    is_met  boolean;
 BEGIN
     FOR position IN 0..jsonb_array_length(ruling -> 'claims') - 1 LOOP
         claim := ruling -> 'claims' -> position;
-        SELECT coalesce(sum(used), 0) < (claim ->> 'limit')::integer INTO is_met
-        FROM jsonb_array_elements_text(claim -> 'looks') AS look
-        CROSS JOIN LATERAL (SELECT used FROM worlddoor.counters WHERE trial_id = trial AND key = look LIMIT 1) AS c;
+        total := 0;
+        FOR n IN 0..jsonb_array_length(claim -> 'looks') - 1 LOOP
+            look := claim -> 'looks' ->> n;
+            SELECT used INTO counted FROM worlddoor.counters WHERE trial_id = trial AND key = look;
+            total := total + coalesce(counted, 0);
+        END LOOP;
+        is_met := total < (claim ->> 'limit')::integer;
         IF NOT is_met AND claim ->> 'act' IS NOT NULL THEN
             -- A retry is safe until the world has given its act two different answers.
             SELECT bool_or(key = claim ->> 'act' AND used > 0) AND bool_and(key = claim ->> 'act' OR used < 2)
@@ -103,6 +113,7 @@ DECLARE
     fault   worlddoor.faults;
     stub    integer;
     ruling  jsonb;
+    tested  record;
     rule    text;
     met     integer[];
     claim   jsonb;
@@ -139,7 +150,9 @@ BEGIN
     ELSIF call -> 'ruling' <> 'null' THEN
         ruling := call -> 'ruling';
         IF ruling -> 'claims' <> '[]' THEN
-            SELECT * INTO ruling, met FROM worlddoor.test_claims(trial, ruling);
+            tested := worlddoor.test_claims(trial, ruling);
+            ruling := tested.ruling;
+            met := tested.met;
         END IF;
         IF ruling -> 'reasons' <> '{}' THEN
             SELECT (array_agg(id ORDER BY state <> 'refused', state <> 'broken', id))[1],

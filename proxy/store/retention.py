@@ -14,6 +14,7 @@ _DELETE_PRIVATE_WORLDS = """
     DELETE FROM worlddoor.worlds
     WHERE id IN (SELECT world_id FROM worlddoor.trials WHERE id = ANY (%s) AND scope <> project)"""
 _DELETE_ROWS = "DELETE FROM worlddoor.action_log WHERE trial_id = ANY (%s)"
+_DELETE_COUNTERS = "DELETE FROM worlddoor.counters WHERE trial_id = ANY (%s)"
 _DELETE_TRIALS = "DELETE FROM worlddoor.trials WHERE id = ANY (%s)"
 
 
@@ -30,4 +31,5 @@ def prune(database: Database, age: timedelta) -> tuple[int, int]:
                 return count, rows
             connection.execute(_DELETE_PRIVATE_WORLDS, [ids])
             rows += connection.execute(_DELETE_ROWS, [ids]).rowcount
+            connection.execute(_DELETE_COUNTERS, [ids])
             count += connection.execute(_DELETE_TRIALS, [ids]).rowcount

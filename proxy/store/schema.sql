@@ -83,7 +83,7 @@ CREATE TABLE worlddoor.actor_steps (
 
 -- What the rules have counted. `door/rules/claims.py` says how.
 CREATE TABLE worlddoor.counters (
-    trial_id text REFERENCES worlddoor.trials ON DELETE CASCADE,
+    trial_id text,   -- no foreign key, as in the action log: each call would pay for its check
     key      text COLLATE "C",
     used     bigint NOT NULL,
     PRIMARY KEY (trial_id, key)

@@ -128,6 +128,7 @@ def test_prune_deletes_old_trials_whole_and_no_row_of_another(cli, door, sql):
             " VALUES (now() - interval '40 days', %s, 'GET', '/old', 'refused')",
             [door.trial.trial_id],
         )
+        sql.execute("INSERT INTO worlddoor.counters VALUES (%s, 'key', 1)", [door.trial.trial_id])
         return door.trial.trial_id
 
     old, recent, still_open = (trial_with_an_old_row() for _ in range(3))
@@ -137,5 +138,7 @@ def test_prune_deletes_old_trials_whole_and_no_row_of_another(cli, door, sql):
 
     counted = "SELECT count(*) FROM worlddoor.action_log WHERE trial_id = %s"
     assert [sql.execute(counted, [id]).fetchone()[0] for id in (old, recent, still_open)] == [0, 2, 2]
+    counted = counted.replace("action_log", "counters")
+    assert [sql.execute(counted, [id]).fetchone()[0] for id in (old, recent, still_open)] == [0, 1, 1]
     assert [trial.trial_id for trial in door.client.list_trials(world=door.world.name)][:2] == [still_open, recent]
     assert cli("log", old).returncode == 2
