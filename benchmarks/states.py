@@ -25,6 +25,11 @@ CHECKS = [
     {"id": "looks", "tool": "look", "expect": "committed"},
     {"id": "holds", "state": {"/orders/0/status": "open"}},
 ]
+# A child's peak starts from its parent's size, so a small process starts the command.
+_PEAK = (
+    "import resource as r, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
+    "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,12 +120,10 @@ class _Runs:
 
     def _cost(self, argv: list[object], build: str) -> Cost:
         folder, began = self._folder / build, time.perf_counter()
-        env, log = os.environ | {"WORLDDOOR_HOME": str(folder / "home")}, folder / "output"
-        with log.open("w") as output:
-            process = subprocess.Popen(list(map(str, argv)), cwd=folder, env=env, stdout=output, stderr=output)
-            _, process.returncode, usage = os.wait4(process.pid, 0)
-        assert process.returncode == 0, log.read_text()
-        return Cost(time.perf_counter() - began, usage.ru_maxrss * 1024 / MB)
+        env, measured = os.environ | {"WORLDDOOR_HOME": str(folder / "home")}, [sys.executable, "-Ic", _PEAK, *argv]
+        done = subprocess.run(list(map(str, measured)), cwd=folder, env=env, capture_output=True, check=False)
+        assert done.returncode == 0, (done.stdout + done.stderr).decode()
+        return Cost(time.perf_counter() - began, int(done.stdout.split()[-1]) * 1024 / MB)
 
 
 def _state(mb: int) -> dict[str, object]:
