@@ -19,6 +19,7 @@ from proxy.setup import Setup
 from sealing.config.contract import MCP_PATH
 
 _FUNCTION = f"{functions.PATH}/"
+_MANY_CHUNKS = 8
 
 
 class Listener:
@@ -44,8 +45,9 @@ class Listener:
         try:
             excess = scope.get(UNREAD) or self._excess(scope)
             excess = excess or await self._read(receive, chunks, one_line=is_function) or scope.get(UNREAD)
-            query = scope["query_string"].decode()
-            request = Request(scope["method"], path, query, scope["headers"], b"".join(chunks))
+            # Joining a large body takes milliseconds, and lets go of the interpreter.
+            body = b"".join(chunks) if len(chunks) < _MANY_CHUNKS else await asyncio.to_thread(b"".join, chunks)
+            request = Request(scope["method"], path, scope["query_string"].decode(), scope["headers"], body)
             incoming = IncomingRequest(
                 world,
                 caller,

@@ -10,6 +10,7 @@ from functools import cache
 
 import aiohttp
 import yarl
+from aiohttp.abc import AbstractStreamWriter
 from aiohttp.connector import Connection
 
 from door.links.urls import BaseUrl
@@ -22,6 +23,7 @@ IDLE_SECONDS = 1.0
 CONNECT_SECONDS = 5.0
 LONGEST_LINE, MOST_HEADERS = 65536, 512
 
+_LARGE_BYTES = 256 * 1024
 _NEVER_ADDED = ("Accept", "Accept-Encoding", "Content-Type", "User-Agent")
 _BROKEN = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, aiohttp.EofStream, OSError)
 
@@ -59,7 +61,7 @@ class HttpUpstream:
             request.method,
             yarl.URL.build(scheme=self._address.scheme, authority=self._authority, path=target, encoded=True),
             headers=[(name.decode(), value.decode()) for name, value in request.headers],
-            data=aiohttp.BytesPayload(request.body) if request.body else None,
+            data=_Payload(request.body) if request.body else None,
             skip_auto_headers=_NEVER_ADDED,
             loop=self._loop,
             ssl=self._address.scheme != "https" or _trusted(),
@@ -102,6 +104,13 @@ def _trusted() -> ssl.SSLContext:
     context = ssl.create_default_context()
     context.set_alpn_protocols(["http/1.1"])
     return context
+
+
+class _Payload(aiohttp.BytesPayload):
+    async def write_with_length(self, writer: AbstractStreamWriter, content_length: int | None) -> None:
+        if len(self._value) > _LARGE_BYTES:
+            writer.send_headers()  # or aiohttp would copy the body, to send them together
+        await super().write_with_length(writer, content_length)
 
 
 class _Body:

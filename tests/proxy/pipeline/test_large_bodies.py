@@ -1,5 +1,6 @@
 import gzip
 import json
+import random
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -58,6 +59,13 @@ def test_rules_see_every_argument_of_a_large_body_and_refuse_one_that_is_too_lar
         (0, 3),
     ]
     assert (len(world.requests), notices(door)) == (1, [])
+
+
+def test_a_large_body_reaches_the_world_whole(door, world):
+    body = random.Random(1).randbytes(6_000_000)
+
+    assert door.call("agent", "POST", "/approvals", content=body).status_code == 200
+    assert [request.body == body for request in world.requests] == [True]
 
 
 def test_other_calls_go_on_while_a_large_body_is_read(door):
