@@ -197,6 +197,7 @@ class Client:
             raise InputError(str(error)) from error
         try:
             response = self._http.request(method, path, content=content, headers={"Content-Type": "application/json"})
+            response.stream = httpx.ByteStream(b"")  # or a cycle keeps its body until the next collection
             answer = response.json()
         except httpx.HTTPError as error:
             raise UnavailableError(f"no sidecar answers at {self.url}: {error}") from error
