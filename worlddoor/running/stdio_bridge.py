@@ -15,9 +15,10 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from typing import IO, Any
+
+from httptools import HttpRequestParser
 
 from door import __version__
 from sealing.formats.results import ProcessFacts
@@ -259,21 +260,28 @@ class _Endpoint(socketserver.ThreadingUnixStreamServer):
                 self.handle_request()
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _Handler(socketserver.BaseRequestHandler):
+    """One connection of the door's. It parses with httptools, since `http.server` is slow over headers."""
+
     server: _Endpoint
-    protocol_version = "HTTP/1.1"
 
-    def do_POST(self) -> None:
-        self.server.serve(json.loads(self.rfile.read(int(self.headers["Content-Length"]))), self._reply)
+    def handle(self) -> None:
+        self._parser, self._body = HttpRequestParser(self), bytearray()
+        while data := self.request.recv(65536):
+            self._parser.feed_data(data)
 
-    def do_GET(self) -> None:
-        """It asks for a stream of the server's own messages, and there is none."""
-        self._reply(405, None)
+    def on_body(self, part: bytes) -> None:
+        self._body += part
 
-    do_DELETE = do_GET
+    def on_message_complete(self) -> None:
+        body, self._body = self._body, bytearray()
+        if self._parser.get_method() == b"POST":
+            self.server.serve(json.loads(body), self._reply)
+        else:  # it asks for a stream of the server's own messages, or to end a session, and there is neither
+            self._reply(405, None)
 
     def _reply(self, status: int, answer: Message | None) -> None:
         """In one write, since each wakes the door."""
         body = json.dumps(answer, separators=(",", ":")).encode() if answer else b""
         with suppress(OSError):  # the door may have hung up
-            self.wfile.write(_ANSWER % (status, len(body), body))
+            self.request.sendall(_ANSWER % (status, len(body), body))
