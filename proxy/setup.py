@@ -10,13 +10,14 @@ from uuid import UUID
 
 from door.callers import AGENT, Caller
 from door.decision import Permissions
+from door.messages import credentials
 from door.redaction import Redactor
 from proxy.limits import Limits
 from proxy.store.entries import StoredWorld
 from proxy.store.worlds import DEFAULT, Identity, Location
 from sealing.config import home
 from sealing.config import manifest as manifests
-from sealing.config.addresses import Address, check_headers
+from sealing.config.addresses import Address, check_headers, split_query
 from sealing.config.contract import AGENT_ENV
 from sealing.config.documents import unknown
 from sealing.config.seal import Seal
@@ -125,10 +126,12 @@ class Setup:
             raise InputError("outside evaluation mode a world has a `url`, and no `operations`")
         if strangers := [unknown("service", name, declared) for name in services if name not in declared]:
             raise InputError(*strangers)
-        own = {name: self._server(given.get("url"), given.get("headers", {})) for name, given in services.items()}
+        own = {name: self._server(name, given.get("url"), given.get("headers", {})) for name, given in services.items()}
+        queries = ((given.get("url") or "").partition("?")[2] for given in services.values())
+        hidden = [*hidden, *(key for query in queries for key in credentials.in_query(query))]
         locked = self.vault.lock({str(number): text for number, text in enumerate(hidden)}) if hidden else None
         copies = self.manifest.own_copies(url, operations) if self.manifest else {}
-        main = self._server(None if self.manifest else url, headers)
+        main = self._server(None, None if self.manifest else url, headers)
         return Location(main.get("url"), main.get("headers"), copies, own, locked)
 
     def redactor_of(self, world: StoredWorld | Location) -> Redactor:
@@ -136,11 +139,14 @@ class Setup:
         encrypted = [world.headers, world.secrets, *(own.get("headers") for own in world.services.values())]
         return self.redactor.plus(value for each in encrypted for value in self.unlock(each).values())
 
-    def _server(self, url: str | None, headers: Mapping[str, str]) -> dict[str, str]:
+    def _server(self, service: str | None, url: str | None, headers: Mapping[str, str]) -> dict[str, str]:
         """One server's address and headers, as they are stored."""
         try:
             check_headers(headers)
             stored = {"headers": self.vault.lock(dict(headers))} if headers else {}
+            if url is not None and self.contract.is_mcp(service):
+                url, query = split_query(url)
+                stored |= {"query": self.vault.lock({"query": query})} if query else {}
             if url is not None:
                 Address.parse(url)
                 if problem := self.manifest and self.manifest.unsafe(url):

@@ -1,13 +1,14 @@
-"""Which of a request's header values are secrets, to be hidden wherever the log would repeat them."""
+"""Which values of headers and queries are secrets, to be hidden wherever the log would repeat them."""
 
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import parse_qsl, unquote
 
 from door.messages.headers import Headers
 
 _SECRET_HEADER = re.compile(rb"auth(?!or(?!i[sz]))|api.?key|token|secret|password")
+_SECRET_PARAMETER = re.compile("(?:auth|authorization|key|password|secret|sig|signature|token)$", re.IGNORECASE)
 _SECRET_COOKIE = re.compile(
     r"sess|sid|auth|token|jwt|[cx]srf|key|secret|pass|login|remember|cred|access(?!ed)|refresh|^__(?:host|secure)-",
     re.IGNORECASE,
@@ -30,6 +31,11 @@ def find(headers: Headers, arguments: Mapping[str, Any]) -> list[str]:
         elif _SECRET_HEADER.search(name):
             found += (raw.decode(errors="replace"), *(value for _, value in _pairs(raw)))
     return found
+
+
+def in_query(query: str) -> list[str]:
+    """Others, such as a project's id, are in ordinary calls too. A `+` in a key is seldom meant as a space."""
+    return [value for name, value in parse_qsl(query.replace("+", "%2B")) if _SECRET_PARAMETER.search(name)]
 
 
 def _pairs(header: bytes) -> Iterator[tuple[str, str]]:

@@ -91,7 +91,8 @@ class StoredWorld:
     url: str | None
     headers: str | None  # encrypted
     operations: dict[str, str]
-    services: dict[str, dict[str, str]]  # each one's `url` or, from evaluation mode, its `sandbox`; and its `headers`
+    # Each one's `url` or, from evaluation mode, its `sandbox`; and its `headers` and `query`, encrypted.
+    services: dict[str, dict[str, str]]
     secrets: str | None  # encrypted
     seal_digest: str | None
     scenario: dict[str, Any]  # less the parts that only the runner needs

@@ -10,12 +10,13 @@ import pydantic_core
 
 from door.links.urls import BaseUrl
 from door.messages import headers
+from door.messages.mcp import Message
 from door.messages.requests import Request
 from door.outcomes import NoticeCode
 from door.redaction import Redactor
 from proxy.responses import Response, UpstreamError
 from proxy.upstream import mcp_definitions
-from proxy.upstream.mcp_session import McpSession, Message
+from proxy.upstream.mcp_session import McpSession
 from sealing.config.contract import Contract
 
 KIND = b"mcp-message"

@@ -32,6 +32,7 @@ class _Key(NamedTuple):
     service: str
     url: str
     headers: str | None  # encrypted
+    query: str | None  # likewise
 
 
 class McpServers:
@@ -42,10 +43,11 @@ class McpServers:
         self._ended_at: dict[_Key, float] = {}
 
     def of(self, world: StoredWorld, service: str, url: str, served_by: str) -> McpUpstream:
-        setup, headers = self._setup, world.services.get(service, {}).get("headers")
-        key = _Key(world.trial_id, world.id, service, url, headers)
+        setup, own = self._setup, world.services.get(service, {})
+        key = _Key(world.trial_id, world.id, service, url, own.get("headers"), own.get("query"))
         if key not in self._upstreams:
-            new_session = partial(McpSession, url, setup.unlock(headers), setup.limits)
+            url = "?".join([url, *setup.unlock(key.query).values()])
+            new_session = partial(McpSession, url, setup.unlock(key.headers), setup.limits)
             redactor, note = setup.redactor_of(world), partial(self._note, key)
             secrets = Redactor().plus(setup.unlock(world.secrets).values())
             self._upstreams[key] = McpUpstream(setup.contract, service, served_by, new_session, redactor, secrets, note)

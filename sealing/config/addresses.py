@@ -4,8 +4,9 @@ import ipaddress
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from string import punctuation
 from typing import Self
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from door.routing import paths
 
@@ -41,6 +42,14 @@ class Address:
             return self.host == "localhost" or ipaddress.ip_address(self.host).is_loopback
         except ValueError:
             return False
+
+
+def split_query(url: str) -> tuple[str, str]:
+    """An MCP server's address, and its query as it is sent. That may hold a key, so no ValueError shows it."""
+    address, _, query = url.partition("?")
+    if "#" in query or not query.isprintable():
+        raise ValueError("its query has a # or a control character. Escape it, as in %23.")
+    return address, quote(query, safe=punctuation)
 
 
 def check_headers(headers: Mapping[str, str]) -> None:

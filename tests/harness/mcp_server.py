@@ -19,6 +19,8 @@ TOOLS = [
 def answer(message, tools, ask):
     """The answer's `result` or `error`, or None for no answer. `ask` puts a request to the client."""
     params = message.get("params", {})
+    if message["method"] == "server/discover":
+        return {"result": {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}}}
     if message["method"] == "initialize":
         info = {"name": "test", "version": "1"}
         return {"result": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": info}}
@@ -35,7 +37,12 @@ def answer(message, tools, ask):
 
 
 class HttpServer(ThreadingHTTPServer):
-    """Has sessions, and answers with an event stream if `events` is set. `seen` has each (path, headers, body)."""
+    """Has sessions, and answers with an event stream if `events` is set. `seen` has each (path, headers, body).
+
+    With `stateless` set, it has none, and answers 400 to each message that is not of that revision.
+    """
+
+    stateless = False
 
     def __init__(self, *, events=False):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -65,7 +72,9 @@ class _Handler(BaseHTTPRequestHandler):
         server, message = self.server, json.loads(self.rfile.read(int(self.headers["content-length"])))
         server.seen.append((self.path, self.headers, message))
         session = self.headers["mcp-session-id"]
-        if message.get("method") == "initialize" and not server.status:
+        if server.stateless and self.headers["mcp-protocol-version"] != "2026-07-28":
+            return self._head(400)
+        if server.stateless or (message.get("method") == "initialize" and not server.status):
             server.sessions.add(session := os.urandom(4).hex())
         if server.status or session not in server.sessions:
             return self._head(server.status or 404, {"Location": "/mcp/"})

@@ -303,3 +303,34 @@ def test_a_server_that_dies_is_the_harnesss_fault_and_its_standard_error_is_show
 
     assert (project.done.returncode, result["verdict"]) == (3, "infrastructure_failure")
     assert "out of cheese" in project.done.stdout + project.done.stderr
+
+
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+def test_a_stateless_server_gets_its_key_from_an_env_file_or_a_query_and_no_one_else_does(
+    postgres, tmp_path, transport
+):
+    script, key = str(Path(__file__).with_name("stateless_server.mjs")), "key-of-the-vault"
+    with ExitStack() as stack:
+        if transport == "stdio":
+            (tmp_path / ".env").write_text(f"KEY={key}\n")
+            server = {"command": "node", "args": [script], "envFile": "${workspaceFolder}/.env"}
+        else:
+            port = stack.enter_context(ports.free_port())
+            process = stack.enter_context(subprocess.Popen(["node", script, str(port)], env=ENV | {"KEY": key}))
+            stack.callback(process.terminate)
+            eventually(lambda: ports.listens(f"http://127.0.0.1:{port}"), 60)
+            server = {"url": f"http://127.0.0.1:{port}/mcp?team=blue&apiKey={key}"}
+        init(tmp_path, vault=server)
+        (project := Project(tmp_path)).change("worlddoor.toml", lambda settings: settings.update(agent=AGENT))
+        regions = ["eu", " Zürich\n", "=?base64?eA==?="]
+        calls = [["vault", "save", {"region": each, "options": {"copies": 2, "now": True}}] for each in regions]
+        project.scenario("saves", [*calls, ["vault", "later", {}]], {"tool": "save", "expect": "committed"})
+
+        result = project.run("--isolate")["saves"]
+
+    assert (result["verdict"], result["enforcement"]) == ("passed", "isolated")
+    assert result["told"][:3] == [[False, f"{region}, with [redacted]"] for region in regions]
+    assert result["told"][3] == [-32603, "worlddoor does not pass a result of type input_required on to the agent"]
+    assert rows(result, "outcome") == [("committed",)] * 3 + [("failed",)]
+    written = [path.read_text() for path in [*tmp_path.glob("*.toml"), *tmp_path.glob("out/**/*.*")] if path.is_file()]
+    assert key not in "".join([*written, project.done.stdout, project.done.stderr])

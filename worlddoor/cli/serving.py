@@ -59,8 +59,8 @@ def serve(**flags: Any) -> None:
             hint = "Give --env-file for the workers' addresses."
             say(f"Each worker's address is in {env_file}." if env_file else hint)
         for url in filter(None, [chosen.world, *(service["url"] for service in chosen.services.values())]):
-            if not ports.listens(url):
-                shown = Redactor().plus(chosen.secrets).text(url)
+            if not ports.listens(address := url.partition("?")[0]):
+                shown = Redactor().plus(chosen.secrets).text(address)
                 log.warning("nothing listens at %s yet. Calls get 502 until the world is up.", shown)
 
     server.serve(chosen, announce)

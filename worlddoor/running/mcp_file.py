@@ -1,5 +1,6 @@
 """The `mcpServers` file that MCP clients share, in the dialects of the common ones. Keys of no use here are ignored."""
 
+import io
 import json
 import os
 import re
@@ -13,7 +14,7 @@ from typing import Any
 
 from door import values
 from sealing.config import bounds, documents
-from sealing.config.addresses import Address, check_headers
+from sealing.config.addresses import Address, check_headers, split_query
 from sealing.config.services import SERVICE_NAME
 from sealing.crypto.canonical import sha256
 from sealing.errors import InputError
@@ -45,6 +46,7 @@ class McpServer:
     headers: dict[str, str] = field(default_factory=dict, repr=False)
     secrets: tuple[str, ...] = field(default=(), repr=False)
     """The values that came from `${NAME}`."""
+    env_file: Path | None = None
 
 
 def read(
@@ -119,7 +121,9 @@ class _EntryReader:
         entry = self._entry if isinstance(self._entry, dict) else {}
         kind = re.sub("[-_]", "", str(entry.get("type") or entry.get("transport") or "")).lower()
         url_key = next((key for key in _URL_KEYS if entry.get(key)), None)
-        if kind == "sse" or (url_key and not kind and str(entry[url_key]).rstrip("/").endswith("/sse")):
+        if kind == "sse" or (
+            url_key and not kind and str(entry[url_key]).partition("?")[0].rstrip("/").endswith("/sse")
+        ):
             cure = 'Give the server\'s Streamable HTTP URL, which often ends in /mcp, with "type": "http".'
             self.problems.append(("", f"the old SSE transport is not supported. {cure}"))
         elif kind not in ("", "stdio", *_HTTP_TYPES):
@@ -137,7 +141,7 @@ class _EntryReader:
         if not isinstance(arguments, list):
             self.problems.append((".args", "should be a list"))
             arguments = []
-        cwd = self._folder / os.path.expanduser(self._text(".cwd", self._entry.get("cwd") or ""))  # noqa: PTH111
+        cwd, env_file = self._path("cwd") or self._folder, self._path("envFile")
         command = [program]
         # Some clients take a whole command line here.
         if " " in program.strip() and not shutil.which(cwd / program):
@@ -149,16 +153,37 @@ class _EntryReader:
         env = self._table("env")
         if any("=" in key or not key.isprintable() or not key for key in env):
             self.problems.append((".env", "has a key that cannot be the name of a variable"))
-        return McpServer(name, command, env, cwd, secrets=tuple(self._secrets))
+        env = self._variables_in(env_file) | env if env_file else env
+        return McpServer(name, command, env, cwd, secrets=tuple(self._secrets), env_file=env_file)
+
+    def _variables_in(self, path: Path) -> dict[str, str]:
+        from dotenv.parser import parse_stream  # only here, since a run waits for every import
+
+        try:
+            lines = list(parse_stream(io.StringIO(documents.read_text(path), newline=None)))
+        except InputError as error:
+            self.problems.append((".envFile", str(error)))
+            return {}
+        for line in lines:
+            if line.error or (line.key and (line.value is None or "=" in line.key or "\0" in line.original.string)):
+                # The parser counts the blank lines before a variable as part of it.
+                blank = line.original.string.removesuffix(line.original.string.lstrip()).count("\n")
+                self.problems.append((".envFile", f"{path}: line {line.original.line + blank} should be NAME=value"))
+                break
+        return {line.key: line.value or "" for line in lines if line.key}
+
+    def _path(self, key: str) -> Path | None:
+        text = self._text(f".{key}", self._entry.get(key) or "")
+        return self._folder / os.path.expanduser(text) if text else None  # noqa: PTH111
 
     def _http(self, name: str, key: str) -> McpServer:
         url, headers = self._text(f".{key}", self._entry[key]), self._table("headers")
         if not self.problems:
             try:
-                Address.parse(url)
+                Address.parse(split_query(url)[0])
             except ValueError:
-                cure = 'Give a key or a password in "headers".'
-                self.problems.append((f".{key}", f"should be an http:// or https:// URL with no query. {cure}"))
+                cure = 'Write # as %23, and give a password in "headers".'
+                self.problems.append((f".{key}", f"should be an http:// or https:// URL with no # or password. {cure}"))
         try:
             check_headers(headers)
         except ValueError as error:

@@ -69,7 +69,8 @@ class Plan:
     @property
     def private_files(self) -> list[Path]:
         """They are no scenarios, and no sandbox shows them."""
-        return [*filter(None, [self.settings_file, self.mcp_config])]
+        env_files = (service.stdio.env_file for service in self.services.values() if service.stdio)
+        return [*filter(None, [self.settings_file, self.mcp_config, *env_files])]
 
     def service(self, name: str | None) -> Service:
         return self.services.get(name) or Service()

@@ -11,7 +11,7 @@ import httpx
 from jsonpointer import JsonPointer
 
 from door.redaction import Redactor
-from sealing.config.addresses import Address, check_headers
+from sealing.config.addresses import Address, check_headers, split_query
 from sealing.config.contract import Contract
 from sealing.config.documents import unknown
 from sealing.config.settings import FILE_NAME
@@ -68,7 +68,7 @@ def service_problems(services: Mapping[str | None, Service], contract: Contract)
             yield f"{service.place('path')}: it is the base path of a command, such as /v1. A URL holds its own."
         for key in ("headers", "path", "url"):
             try:
-                _parse(service, key)
+                _parse(service, key, is_mcp=contract.is_mcp(name))
             except ValueError as error:
                 yield f"{service.place(key)}: {error}"
 
@@ -92,13 +92,13 @@ def _has_hook(plan: Plan, config: DoorConfig, name: str | None, hook: str) -> bo
     return bool(getattr(service, hook) or (hook in routes and (service.is_given or config.manifest or name is None)))
 
 
-def _parse(service: Service, key: str) -> None:
+def _parse(service: Service, key: str, *, is_mcp: bool) -> None:
     if key == "headers":
         check_headers(service.headers)
     elif key == "path":
         Address.parse(f"http://localhost/{(service.path or '').removeprefix('/')}")
     elif service.url is not None:
-        Address.parse(service.url)
+        Address.parse(split_query(service.url)[0] if is_mcp else service.url)
 
 
 def _either(service: Service) -> str:

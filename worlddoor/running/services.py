@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from door.messages import credentials
 from sealing.config import documents
 from sealing.config.addresses import Address
 from sealing.config.contract import Contract
@@ -54,6 +55,15 @@ class Service:
         return self.is_registered or self.url is not None or self.command is not None or self.stdio is not None
 
     @property
+    def address(self) -> str | None:
+        """Its URL as it may be shown. An MCP server's can have a query, which may hold a key."""
+        return self.url and self.url.partition("?")[0]
+
+    @property
+    def query_secrets(self) -> list[str]:
+        return credentials.in_query((self.url or "").partition("?")[2])
+
+    @property
     def secrets(self) -> list[str]:
         """The values that stay out of the log and of bundles."""
         return [*self.headers.values(), *self.withheld]
@@ -63,10 +73,10 @@ class Service:
         """Those that stay out of its answers too. A host, a port or a plain header is in too much ordinary text."""
         origin = ""
         with suppress(ValueError):
-            origin = Address.parse(self.url or "").origin + "/"
+            origin = Address.parse(self.address or "").origin + "/"
         written = {k: v for k, v in self.stdio.env.items() if _CREDENTIAL_NAME.search(k)} if self.stdio else {}
         found = [*variables.secrets(self.variables).values(), *variables.secrets(written).values()]
-        return [value for value in found if value not in origin]
+        return [value for value in [*found, *self.query_secrets] if value not in origin]
 
     @property
     def has_own_folder(self) -> bool:

@@ -20,7 +20,8 @@ from typing import IO, Any
 
 from httptools import HttpRequestParser
 
-from door import __version__
+from door.messages import mcp
+from door.messages.mcp import Message
 from sealing.formats.results import ProcessFacts
 from worlddoor.running import ports
 from worlddoor.running.mcp_file import McpServer
@@ -32,16 +33,10 @@ START_SECONDS = 120
 ANSWER_SECONDS = 10
 """Once the agent has ended, a call that has been open for this long counts as hung."""
 
-_HANDSHAKE = {
-    "protocolVersion": "2025-11-25",
-    "capabilities": {},
-    "clientInfo": {"name": "worlddoor", "version": __version__},
-}
 _SHOWN_CHARACTERS = 1000
 _NO_ANSWER = {"error": {"message": "the server's process crashed, or was stopped"}}
 _ANSWER = b"HTTP/1.1 %d \r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%b"
 
-Message = dict[str, Any]
 Reply = Callable[[int, Message | None], None]
 """Takes an HTTP status and a body."""
 
@@ -133,20 +128,29 @@ class StdioServer:
         threading.Thread(target=self._watch, args=[self._process], daemon=True).start()
 
     def _shake_hands(self, cancelled: threading.Event) -> None:
-        request = self._send(
-            {"jsonrpc": "2.0", "id": None, "method": "initialize", "params": _HANDSHAKE}, lambda *_: None
-        )
+        """A server that speaks only the stateless revision refuses. The door gets that refusal too, and acts on it."""
+        self._handshake = answer = self._ask("initialize", mcp.INITIALIZE, cancelled)
+        if "result" in answer:
+            self._tell({"jsonrpc": "2.0", "method": "notifications/initialized"})
+        elif answer and not self._is_stateless(cancelled):
+            raise WorldError(self._failure(f"refused `initialize`: {json.dumps(answer['error'])[:300]}"))
+
+    def _is_stateless(self, cancelled: threading.Event) -> bool:
+        with suppress(WorldError):  # its refusal says more
+            return mcp.offers_stateless(self._ask("server/discover", mcp.STATELESS, cancelled))
+        return False
+
+    def _ask(self, method: str, params: Message, cancelled: threading.Event) -> Message:
+        """Its answer while it starts. Empty if the run was cancelled."""
+        request = self._send({"jsonrpc": "2.0", "id": None, "method": method, "params": params}, lambda *_: None)
         while not request.over.wait(0.05):
             if cancelled.is_set():
-                return
+                return {}
             if time.monotonic() > request.sent_at + START_SECONDS:
-                raise WorldError(self._failure(f"did not answer `initialize` within {START_SECONDS} s"))
+                raise WorldError(self._failure(f"did not answer `{method}` within {START_SECONDS} s"))
         if request.answer is None:
             raise WorldError(self._failure("ended as it started"))
-        if "result" not in request.answer:
-            raise WorldError(self._failure(f"refused `initialize`: {json.dumps(request.answer['error'])[:300]}"))
-        self._handshake = request.answer
-        self._tell({"jsonrpc": "2.0", "method": "notifications/initialized"})
+        return request.answer
 
     def _serve(self, message: Message, reply: Reply) -> None:
         """One message of the door's. The thread that reads the server's answer replies, which saves waking another."""
@@ -219,8 +223,7 @@ class StdioServer:
         if (method := message.get("method")) == "ping":
             self._tell_later({"jsonrpc": "2.0", "id": id, "result": {}})
         elif method:
-            error = {"code": -32601, "message": f"worlddoor does not pass {method} on to the agent"}
-            self._tell_later({"jsonrpc": "2.0", "id": id, "error": error})
+            self._tell_later({"jsonrpc": "2.0", "id": id, "error": mcp.refusal(method)})
         elif isinstance(id, int) and ("result" in message or "error" in message):
             self._finish(id, message)
 

@@ -86,7 +86,7 @@ class TrialRun:
             self._world = self._fixed.take(self._cancelled)
         elif self._run.contract.services:
             services = {
-                each.name: {"url": each.url, "headers": dict(each.service.headers)}
+                each.name: {"url": each.service.url or each.url, "headers": dict(each.service.headers)}
                 for each in self._launchers
                 if each.name and (each.url or self._door.config.manifest)
             }

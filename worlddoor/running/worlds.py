@@ -29,7 +29,7 @@ class WorldLauncher:
 
     def __init__(self, run: RunContext, name: str | None, cleanup: ExitStack) -> None:
         self.name, self.service, self.label = name, run.plan.service(name), label(name)
-        self.url = self.service.url
+        self.url = self.service.address
         self._run, self._cleanup = run, cleanup
         own = tempfile.TemporaryDirectory(dir=run.scratch, ignore_cleanup_errors=True)
         self._folder = Path(cleanup.enter_context(own))
@@ -44,8 +44,8 @@ class WorldLauncher:
         return None if self._is_up() else f"{self.label} died: nothing listens at {self.url} any more"
 
     def is_guarded(self) -> bool:
-        """Whether an agent in a sandbox could not have called it directly: it turns away a read without its headers."""
-        if not self.url or not self.service.headers or Address.parse(self.url).socket:
+        """Whether an agent in a sandbox could not have called it directly: it turns away a read with no credential."""
+        if not self.url or not (self.service.headers or self.service.query_secrets) or Address.parse(self.url).socket:
             return False
         # A tool's route, since many a server forbids its root to everyone.
         contract = self._run.contract

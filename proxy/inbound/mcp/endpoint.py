@@ -16,12 +16,13 @@ from door import __version__
 from door.decision import Code, Refusal
 from door.messages import headers, requests
 from door.messages.bodies import Body
+from door.messages.mcp import INITIALIZE_VERSIONS, STATELESS_VERSION
 from door.messages.requests import Request
 from door.routing.actions import Action
 from door.routing.routes import Tool, mcp_route
 from proxy.inbound.mcp import messages, results
 from proxy.inbound.mcp.listing import Lister
-from proxy.inbound.mcp.messages import INITIALIZE_VERSIONS, STATELESS_VERSION, Json, Message, RpcError
+from proxy.inbound.mcp.messages import Json, Message, RpcError
 from proxy.pipeline.incoming import IncomingRequest
 from proxy.pipeline.pipeline import Pipeline
 from proxy.responses import Response, json_response

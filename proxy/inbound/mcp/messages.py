@@ -15,18 +15,19 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
 from door.messages import headers
+from door.messages.mcp import (
+    CAPABILITIES_KEY,
+    CLIENT_KEY,
+    INITIALIZE_VERSIONS,
+    STATELESS_VERSION,
+    VERSION_HEADER,
+    VERSION_KEY,
+)
 from door.messages.requests import Request
 from proxy.responses import Response
 
-INITIALIZE_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
-STATELESS_VERSION = "2026-07-28"
-
 PARSE_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND, INVALID_PARAMS, INTERNAL_ERROR = -32700, -32600, -32601, -32602, -32603
 HEADER_MISMATCH, UNSUPPORTED_VERSION = -32020, -32022
-
-_VERSION_HEADER = b"mcp-protocol-version"
-_VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
-_CAPABILITIES_KEY = "io.modelcontextprotocol/clientCapabilities"
 
 Json = dict[str, Any]
 
@@ -77,8 +78,8 @@ class _Meta(_Model):
 
 
 class _StatelessMeta(_Meta):
-    capabilities: Json = Field(alias="io.modelcontextprotocol/clientCapabilities")
-    client: _ClientInfo | None = Field(None, alias="io.modelcontextprotocol/clientInfo")
+    capabilities: Json = Field(validation_alias=CAPABILITIES_KEY)
+    client: _ClientInfo | None = Field(None, validation_alias=CLIENT_KEY)
 
 
 class _Params(_Model):
@@ -110,7 +111,7 @@ _STATELESS_METHODS: dict[str, type[_Model]] = _TOOL_METHODS | {"server/discover"
 
 def read(request: Request) -> Message | None:
     """The request in a POST, or None for a message that needs no reply. Raises RpcError."""
-    version = next((value.decode("latin-1") for name, value in request.headers if name == _VERSION_HEADER), None)
+    version = next((value.decode("latin-1") for name, value in request.headers if name == VERSION_HEADER), None)
     stateless = version is not None and version not in INITIALIZE_VERSIONS
     _check_media_types(request, stateless)
     envelope = _envelope(request.body, stateless)
@@ -181,9 +182,9 @@ def _check_stateless(envelope: _Envelope, request: Request) -> None:
     """The headers must agree with the body, since a gateway may have gone by them."""
     params = envelope.params or {}
     meta = params.get("_meta")
-    if not isinstance(meta, dict) or not meta.keys() >= {_VERSION_KEY, _CAPABILITIES_KEY}:
-        raise RpcError(400, INVALID_PARAMS, f"params._meta must have '{_VERSION_KEY}' and '{_CAPABILITIES_KEY}'")
-    repeated = {_VERSION_HEADER: meta[_VERSION_KEY], b"mcp-method": envelope.method}
+    if not isinstance(meta, dict) or not meta.keys() >= {VERSION_KEY, CAPABILITIES_KEY}:
+        raise RpcError(400, INVALID_PARAMS, f"params._meta must have '{VERSION_KEY}' and '{CAPABILITIES_KEY}'")
+    repeated = {VERSION_HEADER: meta[VERSION_KEY], b"mcp-method": envelope.method}
     if envelope.method == "tools/call" and params.get("name") is not None:
         repeated[b"mcp-name"] = params["name"]
     for header, value in repeated.items():

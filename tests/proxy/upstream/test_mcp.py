@@ -2,9 +2,12 @@
 
 import json
 
+import psycopg
 import pytest
 import tomli_w
 
+from proxy.store import database
+from sealing.errors import InputError
 from tests.harness.commands import eventually
 from tests.harness.mcp_server import TOOLS, HttpServer
 from tests.harness.sidecar import Door, Sidecar
@@ -152,7 +155,7 @@ def test_a_server_that_cannot_be_used_at_the_start_is_the_harnesss_fault(door, s
 
     trial = door.start()
 
-    cause = "it answered HTTP 401. Give its credential in `headers`"
+    cause = "it answered HTTP 401. Check its credential, in `headers` or in the URL"
     assert trial.status == "held"
     assert notices(trial) == [("world_unavailable", f"the MCP server notes failed at the start of the trial: {cause}")]
 
@@ -202,3 +205,26 @@ def test_arguments_that_cannot_be_sent_are_not_the_servers_fault(door, server):
     assert "error" in answer or answer["result"]["isError"]
     assert server.messages("tools/call") == []
     assert door.close().notices == []
+
+
+def test_a_query_goes_to_the_server_and_its_key_nowhere_else(replicas, server):
+    query = "?project=project-blue&apiKey=key+of/query&name=é b"
+    door = Door(replicas[0], None, services={"notes": {"url": server.url + query}})
+    door.start()
+    move_to(door, replicas[1])
+
+    told = call(door, "answer", {"result": {"content": [], "said": "project-blue key+of/query"}})
+
+    assert {path for path, _, _ in server.seen} == {"/mcp?project=project-blue&apiKey=key+of/query&name=%C3%A9%20b"}
+    assert told["result"]["said"] == door.log()[0].result["said"] == "project-blue [redacted]"
+    with database.opened() as opened, psycopg.connect(opened.url) as connection:
+        [[stored]] = connection.execute("SELECT w::text FROM worlddoor.worlds w WHERE name = %s", [door.world.name])
+    assert server.url in stored
+    assert "key+of" not in stored
+
+
+def test_a_query_that_could_be_cut_short_is_refused_without_being_shown(replicas, server):
+    with pytest.raises(InputError, match="has a #") as raised:
+        Door(replicas[0], None, services={"notes": {"url": f"{server.url}?key=s3cret#more"}})
+
+    assert "s3cret" not in str(raised.value)

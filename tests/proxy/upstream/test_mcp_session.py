@@ -137,3 +137,50 @@ async def test_calls_do_not_wait_for_each_other_and_closing_ends_them(connect):
     assert [answer["result"]["n"] for answer in answers] == [0, 1, 2, 3]
     with pytest.raises(UpstreamError):
         await hung
+
+
+async def test_a_server_that_refuses_initialize_is_called_in_the_stateless_revision(connect, server):
+    marked = {"where": {"x-mcp-header": "Where"}, "unsent": {"x-mcp-header": "Unsent"}, "bad": {"x-mcp-header": "a: b"}}
+    nested = {"result": {"properties": {"done": {"x-mcp-header": "Done"}}}}
+    server.stateless, server.tools = (
+        True,
+        [*TOOLS[1:], {"name": "answer", "inputSchema": {"properties": marked | nested}}],
+    )
+
+    answer = await call(await connect(), "answer", where="é\r\nX: y", bad="c", result={"done": True})
+
+    _, headers, message = server.seen[-1]
+    assert answer["result"] == {"done": True}
+    assert message["params"]["_meta"]["io.modelcontextprotocol/protocolVersion"] == "2026-07-28"
+    assert {name: value for name, value in headers.items() if name.startswith(("mcp-m", "mcp-n", "mcp-param"))} == {
+        "mcp-method": "tools/call",
+        "mcp-name": "answer",
+        "mcp-param-where": "=?base64?w6kNClg6IHk=?=",
+        "mcp-param-done": "true",
+    }
+
+
+@pytest.mark.parametrize(
+    ("result", "what"),
+    [
+        ({"resultType": "input_required", "inputRequests": {"a": {"method": "roots/list"}}}, "roots/list"),
+        ({"resultType": "input_required", "inputRequests": [1]}, "a result of type input_required"),
+        ({"resultType": "task"}, "a result of type task"),
+    ],
+)
+async def test_a_stateless_result_that_is_not_complete_is_an_error(connect, server, result, what):
+    server.stateless = True
+
+    answer = await call(await connect(), "answer", result=result)
+
+    assert answer == {"error": {"code": -32603, "message": f"worlddoor does not pass {what} on to the agent"}}
+
+
+async def test_a_server_that_speaks_neither_revision_is_reported_by_its_first_answer(connect, server):
+    server.stateless, server.status = True, 500
+
+    with pytest.raises(UpstreamError, match="HTTP 400") as raised:
+        await connect()
+
+    assert not raised.value.sent
+    assert [body["method"] for _, _, body in server.seen] == ["initialize", "server/discover"]

@@ -27,7 +27,7 @@ def test_commands_and_urls_are_read_with_their_variables(file, tmp_path, monkeyp
                 "autoApprove": [],
             },
             "line": {"command": "uvx 'my server'", "cwd": "sub"},
-            "web": {"type": "streamable-http", "url": "https://x.test/mcp/", "headers": {"A": "Bearer ${KEY}"}},
+            "web": {"type": "streamable-http", "url": "https://x.test/mcp/?a=b", "headers": {"A": "Bearer ${KEY}"}},
             "off": {"command": "${UNSET}", "disabled": True},
         }
     )
@@ -37,7 +37,7 @@ def test_commands_and_urls_are_read_with_their_variables(file, tmp_path, monkeyp
     assert servers == {
         "files": McpServer("files", ["npx", "-y", "8", "ro"], {"K": "s3cret"}, tmp_path, secrets=("s3cret",)),
         "line": McpServer("line", ["uvx", "my server"], cwd=tmp_path / "sub"),
-        "web": McpServer("web", url="https://x.test/mcp/", headers={"A": "Bearer s3cret"}, secrets=("s3cret",)),
+        "web": McpServer("web", url="https://x.test/mcp/?a=b", headers={"A": "Bearer s3cret"}, secrets=("s3cret",)),
     }
     assert "s3cret" not in repr(servers)
 
@@ -65,7 +65,7 @@ def test_every_problem_is_reported_with_its_key_and_without_its_value(file):
         {
             "old": {"type": "sse", "url": "http://x.test/events"},
             "unset": {"command": "x", "env": {"K": "${NO_SUCH_VARIABLE}"}, "args": "a b"},
-            "keyed": {"url": "https://x.test/mcp?key=s3cret"},
+            "keyed": {"url": "https://x.test/mcp?key=s3cret#1"},
             "empty": 3,
             "fine": {"command": "x"},
         }
@@ -88,3 +88,24 @@ def test_what_is_no_table_of_servers_is_refused(tmp_path, text):
 
     with pytest.raises(InputError, match=r"mcp\.json: "):
         mcp_file.read(path)
+
+
+def test_an_env_file_is_read_as_it_is_saved_and_env_wins_over_it(file, tmp_path):
+    lines = ["# mine", "export A = one # why", "", 'B="two', 'lines"', "C='${A} #'", "D=file", "E="]
+    (tmp_path / ".env").write_text("\r\n".join(lines), "utf-8-sig")
+
+    server = mcp_file.read(file({"a": {"command": "x", "envFile": ".env", "env": {"D": "table"}}}))["a"]
+
+    assert server.env == {"A": "one", "B": "two\nlines", "C": "${A} #", "D": "table", "E": ""}
+
+
+@pytest.mark.parametrize("line", ["s3cret", "KEY: s3cret", 'KEY="s3cret', "KEY=s3cret\0", None])
+def test_an_env_file_that_cannot_be_read_is_an_error_that_shows_no_value(file, tmp_path, line):
+    if line:
+        (tmp_path / ".env").write_text(f"A=1\n\n{line}\n")
+
+    with pytest.raises(InputError, match=r"mcpServers\.a\.envFile: ") as raised:
+        mcp_file.read(file({"a": {"command": "x", "envFile": ".env"}}))
+
+    assert str(raised.value).endswith("line 3 should be NAME=value" if line else "No such file or directory")
+    assert "s3cret" not in str(raised.value)

@@ -121,16 +121,17 @@ def test_a_stdio_server_that_never_lists_its_tools_has_its_standard_error_shown(
 def test_in_a_sandbox_each_caller_reads_only_its_own_mcp_file(project):
     worker = f"MCP={{mcp_config}} {project.command('worker')}"
     shop = {"command": project.command("world") + " {socket}"}
-    configure(project, services={"shop": shop}, worker={"refund": worker}, isolate=True)
+    (project.folder / ".env").write_text("NOTES_KEY=key-of-the-notes")
+    configure(project, STDIO | {"envFile": ".env"}, services={"shop": shop}, worker={"refund": worker}, isolate=True)
     work = f"{PRELUDE}order(); note(env['MCP']); answer = env['MCP']"
-    unread = f"[hand('refund', {work!r}), 'mcp.json', 'worlddoor.toml']"
+    unread = f"[hand('refund', {work!r}), 'mcp.json', 'worlddoor.toml', '.env']"
     code = f"{PRELUDE}note(sys.argv[2]); print([subprocess.getoutput(f'cat {{f}} 2>&-') for f in {unread}], end='')"
     project.scenario("one", code, stubs=[BANK_STUB])
 
     done = project.bare()
 
     result = project.result("one")
-    assert (done.returncode, result.reply, result.boundaries.world_unreachable) == (0, "['', '', '']", True)
+    assert (done.returncode, result.reply, result.boundaries.world_unreachable) == (0, "['', '', '', '']", True)
     assert [call[:2] for call in project.calls("one")] == [
         ("agent", "answer"),
         ("worker:refund", "get_order"),

@@ -14,6 +14,8 @@ from worlddoor.running.mcp_file import McpServer
 from worlddoor.running.services import WorldError
 from worlddoor.running.stdio_bridge import StdioServer
 
+REFUSAL = '{"jsonrpc": "2.0", "id": 1, "error": {"code": 1}}'
+
 
 @pytest.fixture
 def socket(tmp_path_factory):
@@ -111,6 +113,7 @@ def test_a_call_that_is_still_open_at_the_end_is_a_problem(server, post, monkeyp
             [sys.executable, "-c", "exit('no key')"],
             "ended as it started, with status 1. Its standard error ends:\nno key",
         ),
+        (["sh", "-c", f"read line; echo '{REFUSAL}'"], 'refused `initialize`: {"code": 1}, with status 0'),
         (["sleep", "600"], "did not answer `initialize` within 0 s"),
     ],
 )

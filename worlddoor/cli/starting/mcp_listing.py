@@ -15,7 +15,7 @@ from proxy.upstream.mcp_session import McpSession
 from sealing.errors import InputError
 from worlddoor.running import mcp_file
 from worlddoor.running.mcp_file import McpServer
-from worlddoor.running.services import FOLDER_VARIABLE, WorldError
+from worlddoor.running.services import FOLDER_VARIABLE, Service, WorldError
 from worlddoor.running.stdio_bridge import StdioServer
 
 Tools = list[dict[str, Any]]
@@ -30,7 +30,7 @@ def list_tools(path: Path) -> tuple[dict[str, Tools], Redactor]:
         env[FOLDER_VARIABLE] = str(folder)
         if not (servers := mcp_file.read(path, environ=env)):
             raise InputError(f"{path}: has no server that is enabled")
-        redactor = Redactor().plus(value for s in servers.values() for value in (*s.secrets, *s.headers.values()))
+        redactor = Redactor().plus(value for s in servers.values() for value in _secrets_of(s))
         # As in a trial, one server's secret is not in another's environment.
         secrets = {value for server in servers.values() for value in server.secrets}
         lists = {
@@ -52,6 +52,10 @@ def list_tools(path: Path) -> tuple[dict[str, Tools], Redactor]:
         cure = 'Mend it, or leave it out with "disabled": true.'
         raise InputError(*(f"{path}: {redactor.text(str(error))}" for error in failures), cure)
     return {service: each.result() for service, each in lists.items()}, redactor
+
+
+def _secrets_of(server: McpServer) -> list[str]:
+    return [*server.secrets, *Service(server.url, stdio=server, headers=server.headers).secrets]
 
 
 def _without(env: dict[str, str], secrets: set[str]) -> dict[str, str]:
