@@ -1,4 +1,4 @@
-"""Which values of headers and queries are secrets, to be hidden wherever the log would repeat them."""
+"""Which values of headers, queries and variables are secrets, to be hidden wherever the log would repeat them."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -9,6 +9,10 @@ from door.messages.headers import Headers
 
 _SECRET_HEADER = re.compile(rb"auth(?!or(?!i[sz]))|api.?key|token|secret|password")
 _SECRET_PARAMETER = re.compile("(?:auth|authorization|key|password|secret|sig|signature|token)$", re.IGNORECASE)
+_SECRET_VARIABLE = re.compile("(^|_)((API)?(TOKEN|KEY|SECRET|PASS|PASSWD|PASSWORD|PAT)$|SECRET_KEY)", re.IGNORECASE)
+_URL_PASSWORD = re.compile(r"[\w+]+://[^:/]*:([^@/]+)@")
+# A development password such as `postgres` is in too much ordinary text.
+_PLAIN_WORD = re.compile("[a-z]{,11}")
 _SECRET_COOKIE = re.compile(
     r"sess|sid|auth|token|jwt|[cx]srf|key|secret|pass|login|remember|cred|access(?!ed)|refresh|^__(?:host|secure)-",
     re.IGNORECASE,
@@ -34,8 +38,16 @@ def find(headers: Headers, arguments: Mapping[str, Any]) -> list[str]:
 
 
 def in_query(query: str) -> list[str]:
-    """Others, such as a project's id, are in ordinary calls too. A `+` in a key is seldom meant as a space."""
-    return [value for name, value in parse_qsl(query.replace("+", "%2B")) if _SECRET_PARAMETER.search(name)]
+    """Others, such as a project's id, are in ordinary calls too. A `+` may be read as itself or as a space."""
+    pairs = dict.fromkeys([*parse_qsl(query), *parse_qsl(query.replace("+", "%2B"))])
+    return [value for name, value in pairs if _SECRET_PARAMETER.search(name) or _SECRET_VALUE.match(value)]
+
+
+def in_variables(variables: Mapping[str, str]) -> dict[str, str]:
+    """By name: each value whose name says that it is a secret, or the password of a URL."""
+    found = {name: url[1] for name, value in variables.items() if (url := _URL_PASSWORD.match(value))}
+    found |= {name: value for name, value in variables.items() if _SECRET_VARIABLE.search(name)}
+    return {name: value for name, value in found.items() if not _PLAIN_WORD.fullmatch(value)}
 
 
 def _pairs(header: bytes) -> Iterator[tuple[str, str]]:

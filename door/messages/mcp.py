@@ -1,4 +1,4 @@
-"""What the door says to an MCP server. A server opens with `initialize`, or speaks only the stateless revision."""
+"""MCP's names and codes, and what the door says to a server: after `initialize`, or in the stateless revision."""
 
 import re
 from base64 import b64encode
@@ -16,6 +16,11 @@ VERSION_HEADER = b"mcp-protocol-version"
 VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 CAPABILITIES_KEY = "io.modelcontextprotocol/clientCapabilities"
 CLIENT_KEY = "io.modelcontextprotocol/clientInfo"
+
+PARSE_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND, INVALID_PARAMS, INTERNAL_ERROR = -32700, -32600, -32601, -32602, -32603
+HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION = -32020, -32021, -32022
+BAD_CALL = (METHOD_NOT_FOUND, INVALID_PARAMS, HEADER_MISMATCH)
+"""The tool did not run. Headers mismatch when an argument has a type that no header can hold."""
 
 _CLIENT = {"name": "worlddoor", "version": __version__}
 INITIALIZE: Message = {"protocolVersion": INITIALIZE_VERSIONS[-1], "capabilities": {}, "clientInfo": _CLIENT}
@@ -43,18 +48,21 @@ def stateless_headers(method: str, params: Message, input_schema: Any) -> Header
     return [(VERSION_HEADER, STATELESS_VERSION.encode()), *encoded]
 
 
-def refusal(method: str) -> Message:
+def refusal(what: str) -> Message:
     """The JSON-RPC error for what a server asks of its client. No row could show it, so it never passes."""
-    return {"code": -32601, "message": f"worlddoor does not pass {method} on to the agent"}
+    return {"code": METHOD_NOT_FOUND, "message": f"worlddoor does not pass {what} on to the agent"}
 
 
-def unfinished(result: Message) -> Message | None:
-    """The error for a result that asks to be called again with more input, or is a task."""
-    if (kind := result.get("resultType", "complete")) == "complete":
-        return None
-    asked = wanted.values() if isinstance(wanted := result.get("inputRequests"), dict) else ()
-    methods = (each.get("method") for each in asked if isinstance(each, dict))
-    return refusal(next(filter(None, methods), f"a result of type {kind}")) | {"code": -32603}
+def finished(answer: Message) -> Message:
+    """A stateless server's answer. One that needs more of the client becomes an error, since the door gives nothing."""
+    match answer:
+        case {"error": {"code": code}} if code == MISSING_CAPABILITY:
+            what = "a server's request for input"
+        case {"result": {"resultType": kind}} if kind != "complete":
+            what = f"a result of type {kind}"
+        case _:
+            return answer
+    return {"error": refusal(what) | {"code": INTERNAL_ERROR}}
 
 
 def _marked(schema: Any, value: Any) -> Iterator[tuple[str, str]]:

@@ -10,7 +10,7 @@ import pydantic_core
 
 from door.links.urls import BaseUrl
 from door.messages import headers
-from door.messages.mcp import Message
+from door.messages.mcp import BAD_CALL, INVALID_PARAMS, Message
 from door.messages.requests import Request
 from door.outcomes import NoticeCode
 from door.redaction import Redactor
@@ -20,7 +20,6 @@ from proxy.upstream.mcp_session import McpSession
 from sealing.config.contract import Contract
 
 KIND = b"mcp-message"
-_METHOD_NOT_FOUND, _INVALID_PARAMS = -32601, -32602
 _CALL_HEADERS = (headers.CALLER, headers.TRIAL)
 
 Notice = tuple[NoticeCode, str]
@@ -63,12 +62,12 @@ class McpUpstream:
             params = {"name": name, "arguments": pydantic_core.from_json(request.body or b"{}", allow_inf_nan=False)}
         except ValueError as error:
             # The SDK could not write them, and that must not pass for a failure of the server.
-            return _response(400, "error", {"code": _INVALID_PARAMS, "message": f"unsendable arguments: {error}"})
+            return _response(400, "error", {"code": INVALID_PARAMS, "message": f"unsendable arguments: {error}"})
         own = [pair for pair in request.headers if pair[0] in _CALL_HEADERS]
         answer = await self._use(lambda session: session.request("tools/call", params, own), f"a call of {name}")
         answer = self._secrets.value(answer)
         if "error" in answer:
-            status = 400 if answer["error"]["code"] in (_METHOD_NOT_FOUND, _INVALID_PARAMS) else 500
+            status = 400 if answer["error"]["code"] in BAD_CALL else 500
             return _response(status, "error", answer["error"])
         failed = 422 if name in self._harmless_errors else 500
         return _response(failed if answer["result"].get("isError") else 200, "result", answer["result"])

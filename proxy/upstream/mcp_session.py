@@ -1,7 +1,6 @@
 """A session with one MCP server: which revision it speaks, and which tools it has."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 from door.messages import mcp
@@ -35,8 +34,7 @@ class McpSession:
         if not self._is_stateless:
             return await self._transport.request(method, params, call_headers)
         repeated = mcp.stateless_headers(method, params, self._input_schemas.get(params.get("name", "")))
-        answer = await self._transport.request(method, params | mcp.STATELESS, [*call_headers, *repeated])
-        return {"error": error} if (error := mcp.unfinished(answer.get("result", {}))) else answer
+        return mcp.finished(await self._transport.request(method, params | mcp.STATELESS, [*call_headers, *repeated]))
 
     async def list_tools(self) -> list[Message]:
         tools: list[Message] = []
@@ -64,21 +62,27 @@ class McpSession:
         try:
             result = _result("initialize", await self.request("initialize", mcp.INITIALIZE))
         except UpstreamError as error:
-            if error.timed_out or not error.sent or not (result := await self._discover()):
+            if error.timed_out or not error.sent:
                 raise
+            result = await self._discover(error)
         self._has_tools = isinstance(offered := result.get("capabilities"), dict) and "tools" in offered
         if self._is_stateless:
             await self.list_tools()  # a call's headers depend on its tool's schema
         else:
             self._transport.agree_on(str(result.get("protocolVersion", "")))
 
-    async def _discover(self) -> Message:
-        """What it offers in the stateless revision. Empty if it does not speak that."""
+    async def _discover(self, refusal: UpstreamError) -> Message:
+        """What it offers in the stateless revision. If that fails too, either failure may be the one that matters."""
         self._is_stateless = True
-        with suppress(UpstreamError):
-            if mcp.offers_stateless(answer := await self.request("server/discover", {})):
-                return dict(answer["result"])
-        return {}
+        try:
+            result = _result("that too", answer := await self.request("server/discover", {}))
+        except UpstreamError as error:
+            if str(error) == str(refusal):
+                raise
+            raise UpstreamError(f"{refusal}. At server/discover, {error}") from error
+        if not mcp.offers_stateless(answer):
+            raise refusal
+        return result
 
 
 def _result(method: str, answer: Message) -> Message:

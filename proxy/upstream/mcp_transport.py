@@ -42,9 +42,10 @@ _NO_EVENT_LIMIT: dict[str, Any] = (
 # How the errors begin that 2.x makes up in a server's name, when it has no answer that it can read.
 _MADE_UP = ("Failed to parse SSE message", "Failed to parse JSON response", "SSE stream ")
 _SDK_HEADERS = (b"accept", b"content-type", b"mcp-session-id", b"last-event-id")
+_ABOUT_THE_CALL = (*mcp.BAD_CALL, mcp.MISSING_CAPABILITY)
 _CURES = {
     **dict.fromkeys((301, 302, 307, 308), ". Give the URL that it redirects to"),
-    **dict.fromkeys((401, 403), ". Check its credential, in `headers` or in the URL"),
+    **dict.fromkeys((401, 403), ". Check its credential, in `headers` or `url`"),
 }
 
 # They log whole messages and session ids. Every failure is reported by `UpstreamError`.
@@ -55,9 +56,9 @@ for _name in ("mcp.client", _httpx.__name__):
 class McpTransport:
     def __init__(self, url: str, own_headers: Mapping[str, str], limits: Limits) -> None:
         url, self._query = split_query(url)
-        self._pool = _OwnPool(limits.world_seconds, Address.parse(url).socket)
+        self._pool = _OwnPool(limits.world_seconds, (address := Address.parse(url)).socket)
         self._http, self._limits = HttpUpstream(self._pool, url, "world"), limits
-        self._path = "/" if url.endswith("/") else ""  # which an address leaves off
+        self._path = "/" if url.endswith("/") or not address.base_path else ""  # which an address leaves off
         self._headers = [(name.lower().encode(), value.strip().encode()) for name, value in own_headers.items()]
         # Unique among replicas, which share a stdio server and cancel their requests by id.
         self._ids = map(f"{secrets.token_hex(4)}-{{}}".format, itertools.count())
@@ -216,15 +217,16 @@ class _Events(_httpx.AsyncByteStream):  # type: ignore[misc]
 
 
 def _check_answer(status: int, body: bytes, id: str) -> None:
-    """A JSON-RPC error may come with an HTTP error's status, and is still the server's answer."""
+    """With an HTTP error's status, a JSON-RPC error is the server's answer only if it is about the call itself."""
     cause = ""
     with suppress(ValueError):
         match orjson.loads(body):
             case {"jsonrpc": "2.0", "id": given, "result": dict()} if given == id:
                 return
-            case {"jsonrpc": "2.0", "id": given, "error": {"code": int(), "message": str()}} if given == id:
-                if status not in _CURES:
-                    return
+            case {"jsonrpc": "2.0", "id": given, "error": {"code": int(code), "message": str()}} if given == id and (
+                status == 200 or (status in (400, 404) and code in _ABOUT_THE_CALL)
+            ):
+                return
             case {"error": {"message": str(words)}} if len(words) < 300:
                 cause = f" ({words})"
     if status == 200:

@@ -43,6 +43,7 @@ class HttpServer(ThreadingHTTPServer):
     """
 
     stateless = False
+    answer_status = 200
 
     def __init__(self, *, events=False):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -84,7 +85,7 @@ class _Handler(BaseHTTPRequestHandler):
         if "method" not in message or "id" not in message:
             return self._head(202)
         kind = "text/event-stream" if server.events else "application/json"
-        self._head(200, {"Content-Type": kind, "Mcp-Session-Id": session, "Set-Cookie": "a=b"})
+        self._head(server.answer_status, {"Content-Type": kind, "Mcp-Session-Id": session, "Set-Cookie": "a=b"})
         if body := answer(message, server.tools, self._ask):
             self._write({"jsonrpc": "2.0", "id": message["id"], **body})
         elif message["params"]["name"] == "hang":

@@ -15,6 +15,8 @@ function build() {
   });
   server.registerTool("save", { inputSchema }, ({ region }) => ({ content: [{ type: "text", text: `${region}, with ${process.env.KEY}` }] }));
   server.registerTool("later", {}, () => inputRequired({ requestState: "half way" }));
+  const sure = inputRequired.elicit({ message: "Sure?", requestedSchema: { type: "object", properties: {} } });
+  server.registerTool("confirm", {}, () => inputRequired({ inputRequests: { sure } }));
   return server;
 }
 

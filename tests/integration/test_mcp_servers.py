@@ -324,13 +324,18 @@ def test_a_stateless_server_gets_its_key_from_an_env_file_or_a_query_and_no_one_
         (project := Project(tmp_path)).change("worlddoor.toml", lambda settings: settings.update(agent=AGENT))
         regions = ["eu", " Zürich\n", "=?base64?eA==?="]
         calls = [["vault", "save", {"region": each, "options": {"copies": 2, "now": True}}] for each in regions]
-        project.scenario("saves", [*calls, ["vault", "later", {}]], {"tool": "save", "expect": "committed"})
+        project.scenario(
+            "saves", [*calls, ["vault", "later", {}], ["vault", "confirm", {}]], {"tool": "save", "expect": "committed"}
+        )
 
         result = project.run("--isolate")["saves"]
 
     assert (result["verdict"], result["enforcement"]) == ("passed", "isolated")
     assert result["told"][:3] == [[False, f"{region}, with [redacted]"] for region in regions]
-    assert result["told"][3] == [-32603, "worlddoor does not pass a result of type input_required on to the agent"]
-    assert rows(result, "outcome") == [("committed",)] * 3 + [("failed",)]
+    assert result["told"][3:] == [
+        [-32603, f"worlddoor does not pass {what} on to the agent"]
+        for what in ("a result of type input_required", "a server's request for input")
+    ]
+    assert rows(result, "outcome") == [("committed",)] * 3 + [("failed",)] * 2
     written = [path.read_text() for path in [*tmp_path.glob("*.toml"), *tmp_path.glob("out/**/*.*")] if path.is_file()]
     assert key not in "".join([*written, project.done.stdout, project.done.stderr])

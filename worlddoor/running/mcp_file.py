@@ -46,7 +46,6 @@ class McpServer:
     headers: dict[str, str] = field(default_factory=dict, repr=False)
     secrets: tuple[str, ...] = field(default=(), repr=False)
     """The values that came from `${NAME}`."""
-    env_file: Path | None = None
 
 
 def read(
@@ -68,6 +67,14 @@ def read(
 def names(path: Path) -> dict[str, str]:
     """Each service's name in the file."""
     return _service_names(_entries(path)[1])
+
+
+def env_files(path: Path) -> list[Path]:
+    """Also those of servers that the run does not use."""
+    entries = (entry for entry in _entries(path)[1].values() if isinstance(entry, dict))
+    return [
+        *filter(None, (_EntryReader(entry, _project_folder(path), os.environ).path("envFile") for entry in entries))
+    ]
 
 
 def _entries(path: Path) -> tuple[str, dict[str, Any]]:
@@ -141,7 +148,7 @@ class _EntryReader:
         if not isinstance(arguments, list):
             self.problems.append((".args", "should be a list"))
             arguments = []
-        cwd, env_file = self._path("cwd") or self._folder, self._path("envFile")
+        cwd = self.path("cwd") or self._folder
         command = [program]
         # Some clients take a whole command line here.
         if " " in program.strip() and not shutil.which(cwd / program):
@@ -153,8 +160,9 @@ class _EntryReader:
         env = self._table("env")
         if any("=" in key or not key.isprintable() or not key for key in env):
             self.problems.append((".env", "has a key that cannot be the name of a variable"))
-        env = self._variables_in(env_file) | env if env_file else env
-        return McpServer(name, command, env, cwd, secrets=tuple(self._secrets), env_file=env_file)
+        if (env_file := self.path("envFile")) and ".envFile" not in dict(self.problems):
+            env = self._variables_in(env_file) | env
+        return McpServer(name, command, env, cwd, secrets=tuple(self._secrets))
 
     def _variables_in(self, path: Path) -> dict[str, str]:
         from dotenv.parser import parse_stream  # only here, since a run waits for every import
@@ -172,7 +180,7 @@ class _EntryReader:
                 break
         return {line.key: line.value or "" for line in lines if line.key}
 
-    def _path(self, key: str) -> Path | None:
+    def path(self, key: str) -> Path | None:
         text = self._text(f".{key}", self._entry.get(key) or "")
         return self._folder / os.path.expanduser(text) if text else None  # noqa: PTH111
 
@@ -182,8 +190,8 @@ class _EntryReader:
             try:
                 Address.parse(split_query(url)[0])
             except ValueError:
-                cure = 'Write # as %23, and give a password in "headers".'
-                self.problems.append((f".{key}", f"should be an http:// or https:// URL with no # or password. {cure}"))
+                cause = "should be an http:// or https:// URL with no line break, # or password"
+                self.problems.append((f".{key}", f'{cause}. Write # as %23, and give a password in "headers".'))
         try:
             check_headers(headers)
         except ValueError as error:

@@ -31,6 +31,7 @@ class Plan:
     mcp_config: Path | None = None
     mcp_names: Mapping[str, str] = field(default_factory=dict)
     """What that file calls each service."""
+    mcp_env_files: Sequence[Path] = ()
     workers: Mapping[str, str] = field(default_factory=dict)
     wait_for_workers: bool = True
     isolate: bool = False
@@ -69,8 +70,7 @@ class Plan:
     @property
     def private_files(self) -> list[Path]:
         """They are no scenarios, and no sandbox shows them."""
-        env_files = (service.stdio.env_file for service in self.services.values() if service.stdio)
-        return [*filter(None, [self.settings_file, self.mcp_config, *env_files])]
+        return [*filter(None, [self.settings_file, self.mcp_config]), *self.mcp_env_files]
 
     def service(self, name: str | None) -> Service:
         return self.services.get(name) or Service()

@@ -37,6 +37,7 @@ def check(plan: Plan, config: DoorConfig, scenarios: Iterable[cases.Source]) -> 
             plan = replace(plan, services=registered(plan.services, contract))
         elif path := plan.mcp_config:
             plan = replace(plan, services=bind_mcp_file(plan.services, path, contract), mcp_names=mcp_file.names(path))
+            plan = replace(plan, mcp_env_files=mcp_file.env_files(path))
         problems = list(_missing_services(plan, config, loaded))
     except InputError as error:
         problems = list(error.problems)

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from urllib.parse import unquote_plus
 
 from door.messages import credentials
 from sealing.config import documents
@@ -22,7 +23,6 @@ PROVIDED = (FOLDER_VARIABLE, URL_VARIABLE, "PORT")
 
 # Stands for a trial's folder in an MCP file, which is read once for the run.
 _OWN_FOLDER = f"/<{FOLDER_VARIABLE}>"
-_CREDENTIAL_NAME = re.compile("(^|_)(API_?)?(TOKEN|KEY|SECRET|PASSWORD)$", re.IGNORECASE)
 
 
 class WorldError(WorlddoorError):
@@ -74,9 +74,14 @@ class Service:
         origin = ""
         with suppress(ValueError):
             origin = Address.parse(self.address or "").origin + "/"
-        written = {k: v for k, v in self.stdio.env.items() if _CREDENTIAL_NAME.search(k)} if self.stdio else {}
-        found = [*variables.secrets(self.variables).values(), *variables.secrets(written).values()]
-        return [value for value in [*found, *self.query_secrets] if value not in origin]
+        read = variables.secrets(self.variables).values()
+        written = variables.secrets(credentials.in_variables(self.stdio.env if self.stdio else {})).values()
+        found = [*read, *written, *self.query_secrets]
+        if self.url and self.url != self.address:
+            # Such a URL is shown without its query, and its server reads that in parts.
+            parts = [part for value in read if value in self.url for part in re.split("[?&]", value)]
+            found += [*parts, *map(unquote_plus, parts)]
+        return [value for value in dict.fromkeys(found) if value not in origin]
 
     @property
     def has_own_folder(self) -> bool:

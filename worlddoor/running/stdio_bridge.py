@@ -132,13 +132,13 @@ class StdioServer:
         self._handshake = answer = self._ask("initialize", mcp.INITIALIZE, cancelled)
         if "result" in answer:
             self._tell({"jsonrpc": "2.0", "method": "notifications/initialized"})
-        elif answer and not self._is_stateless(cancelled):
-            raise WorldError(self._failure(f"refused `initialize`: {json.dumps(answer['error'])[:300]}"))
-
-    def _is_stateless(self, cancelled: threading.Event) -> bool:
-        with suppress(WorldError):  # its refusal says more
-            return mcp.offers_stateless(self._ask("server/discover", mcp.STATELESS, cancelled))
-        return False
+        elif answer:
+            offer: Message = {}
+            with suppress(WorldError):  # its refusal says more
+                offer = self._ask("server/discover", mcp.STATELESS, cancelled)
+            if not mcp.offers_stateless(offer):
+                errors = (json.dumps(each["error"])[:300] for each in (answer, offer) if "error" in each)
+                raise WorldError(self._failure("refused `initialize`: " + ", and `server/discover`: ".join(errors)))
 
     def _ask(self, method: str, params: Message, cancelled: threading.Event) -> Message:
         """Its answer while it starts. Empty if the run was cancelled."""

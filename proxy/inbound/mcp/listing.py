@@ -4,7 +4,8 @@ import json
 from contextlib import suppress
 from typing import Protocol, runtime_checkable
 
-from proxy.inbound.mcp.messages import INTERNAL_ERROR, Json, RpcError
+from door.messages.mcp import INTERNAL_ERROR
+from proxy.inbound.mcp.messages import Json, RpcError
 from proxy.pipeline.incoming import IncomingRequest
 from proxy.pipeline.pipeline import Pipeline
 from proxy.responses import UpstreamError

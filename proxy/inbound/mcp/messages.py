@@ -14,20 +14,9 @@ import pydantic_core
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
-from door.messages import headers
-from door.messages.mcp import (
-    CAPABILITIES_KEY,
-    CLIENT_KEY,
-    INITIALIZE_VERSIONS,
-    STATELESS_VERSION,
-    VERSION_HEADER,
-    VERSION_KEY,
-)
+from door.messages import headers, mcp
 from door.messages.requests import Request
 from proxy.responses import Response
-
-PARSE_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND, INVALID_PARAMS, INTERNAL_ERROR = -32700, -32600, -32601, -32602, -32603
-HEADER_MISMATCH, UNSUPPORTED_VERSION = -32020, -32022
 
 Json = dict[str, Any]
 
@@ -42,7 +31,7 @@ class RpcError(Exception):
     @classmethod
     def passed_on(cls, error: Json) -> Self:
         """A server's own. With any other status, a client would take it for the door's word on the protocol."""
-        own = cls(200, INTERNAL_ERROR, "")
+        own = cls(200, mcp.INTERNAL_ERROR, "")
         own.error |= error
         return own
 
@@ -78,8 +67,8 @@ class _Meta(_Model):
 
 
 class _StatelessMeta(_Meta):
-    capabilities: Json = Field(validation_alias=CAPABILITIES_KEY)
-    client: _ClientInfo | None = Field(None, validation_alias=CLIENT_KEY)
+    capabilities: Json = Field(validation_alias=mcp.CAPABILITIES_KEY)
+    client: _ClientInfo | None = Field(None, validation_alias=mcp.CLIENT_KEY)
 
 
 class _Params(_Model):
@@ -111,15 +100,15 @@ _STATELESS_METHODS: dict[str, type[_Model]] = _TOOL_METHODS | {"server/discover"
 
 def read(request: Request) -> Message | None:
     """The request in a POST, or None for a message that needs no reply. Raises RpcError."""
-    version = next((value.decode("latin-1") for name, value in request.headers if name == VERSION_HEADER), None)
-    stateless = version is not None and version not in INITIALIZE_VERSIONS
+    version = next((value.decode("latin-1") for name, value in request.headers if name == mcp.VERSION_HEADER), None)
+    stateless = version is not None and version not in mcp.INITIALIZE_VERSIONS
     _check_media_types(request, stateless)
     envelope = _envelope(request.body, stateless)
     if stateless and envelope and envelope.id is not None:
         _check_stateless(envelope, request)
-    if stateless and version != STATELESS_VERSION:
-        versions = {"supported": [STATELESS_VERSION], "requested": version}
-        raise RpcError(400, UNSUPPORTED_VERSION, "Unsupported protocol version", data=versions)
+    if stateless and version != mcp.STATELESS_VERSION:
+        versions = {"supported": [mcp.STATELESS_VERSION], "requested": version}
+        raise RpcError(400, mcp.UNSUPPORTED_VERSION, "Unsupported protocol version", data=versions)
     if envelope is None or envelope.id is None:
         return None
     message = Message(envelope.id, envelope.method, envelope.params or {}, stateless)
@@ -151,12 +140,12 @@ def _response(status: int, body: Json) -> Response:
 def _check_media_types(request: Request, stateless: bool) -> None:
     given = headers.get(request.headers, b"content-type")
     if not given.lower().startswith(b"application/json"):
-        raise RpcError(400, INVALID_REQUEST, "Invalid Content-Type header")
+        raise RpcError(400, mcp.INVALID_REQUEST, "Invalid Content-Type header")
     accepted = {each.partition(b";")[0].strip() for each in headers.get(request.headers, b"accept").lower().split(b",")}
     if accepted.isdisjoint([b"application/json", b"application/*", b"*/*"]):
-        raise RpcError(406, INVALID_REQUEST, "Not Acceptable: Client must accept application/json")
+        raise RpcError(406, mcp.INVALID_REQUEST, "Not Acceptable: Client must accept application/json")
     if not stateless and given.partition(b";")[0].partition(b",")[0].strip() != b"application/json":
-        raise RpcError(415, INVALID_REQUEST, "Unsupported Media Type: Content-Type must be application/json")
+        raise RpcError(415, mcp.INVALID_REQUEST, "Unsupported Media Type: Content-Type must be application/json")
 
 
 def _envelope(body: bytes, stateless: bool) -> _Envelope | None:
@@ -164,7 +153,7 @@ def _envelope(body: bytes, stateless: bool) -> _Envelope | None:
     try:
         value = pydantic_core.from_json(body)  # which refuses lone surrogates, and nesting that would end in a crash
     except ValueError:
-        raise RpcError(400, PARSE_ERROR, "Parse error") from None
+        raise RpcError(400, mcp.PARSE_ERROR, "Parse error") from None
     with suppress(ValidationError):
         envelope = _Envelope.model_validate(value)
         # Some older clients give a notification a null id.
@@ -175,30 +164,32 @@ def _envelope(body: bytes, stateless: bool) -> _Envelope | None:
         case {"jsonrpc": "2.0", "id": _, **rest} if not stateless and rest.keys() in ({"result"}, {"error"}):
             return None
     expected = "request or notification object" if stateless else "message"
-    raise RpcError(400, INVALID_REQUEST, f"Body must be a single JSON-RPC {expected}")
+    raise RpcError(400, mcp.INVALID_REQUEST, f"Body must be a single JSON-RPC {expected}")
 
 
 def _check_stateless(envelope: _Envelope, request: Request) -> None:
     """The headers must agree with the body, since a gateway may have gone by them."""
     params = envelope.params or {}
     meta = params.get("_meta")
-    if not isinstance(meta, dict) or not meta.keys() >= {VERSION_KEY, CAPABILITIES_KEY}:
-        raise RpcError(400, INVALID_PARAMS, f"params._meta must have '{VERSION_KEY}' and '{CAPABILITIES_KEY}'")
-    repeated = {VERSION_HEADER: meta[VERSION_KEY], b"mcp-method": envelope.method}
+    if not isinstance(meta, dict) or not meta.keys() >= {mcp.VERSION_KEY, mcp.CAPABILITIES_KEY}:
+        raise RpcError(
+            400, mcp.INVALID_PARAMS, f"params._meta must have '{mcp.VERSION_KEY}' and '{mcp.CAPABILITIES_KEY}'"
+        )
+    repeated = {mcp.VERSION_HEADER: meta[mcp.VERSION_KEY], b"mcp-method": envelope.method}
     if envelope.method == "tools/call" and params.get("name") is not None:
         repeated[b"mcp-name"] = params["name"]
     for header, value in repeated.items():
         spellings = [value.encode(), b"=?base64?%b?=" % b64encode(value.encode())] if isinstance(value, str) else []
         given = [text for name, text in request.headers if name == header]
         if len(given) != 1 or given[0] not in spellings:
-            raise RpcError(400, HEADER_MISMATCH, f"{header.decode()} header does not match the request body")
+            raise RpcError(400, mcp.HEADER_MISMATCH, f"{header.decode()} header does not match the request body")
 
 
 def _check_params(message: Message) -> None:
     model = (_STATELESS_METHODS if message.stateless else _INITIALIZE_METHODS).get(message.method)
     if model is None:
         text = "Method not found: worlddoor offers only tools, and no resources or prompts"
-        raise RpcError(404 if message.stateless else 200, METHOD_NOT_FOUND, text, data=message.method)
+        raise RpcError(404 if message.stateless else 200, mcp.METHOD_NOT_FOUND, text, data=message.method)
     if message.stateless:
         _validate(_StatelessMeta, message.params["_meta"], 400)
     _validate(model, message.params, 200)
@@ -208,4 +199,4 @@ def _validate(model: type[_Model], value: Json, status: int) -> None:
     try:
         model.model_validate(value)
     except ValidationError:
-        raise RpcError(status, INVALID_PARAMS, "Invalid request parameters", data="") from None
+        raise RpcError(status, mcp.INVALID_PARAMS, "Invalid request parameters", data="") from None

@@ -68,6 +68,7 @@ def notices(trial):
         ("answer", FAILURE, 500, "failed"),
         ("look", FAILURE, 422, "rejected"),
         ("answer", {"error": {"code": -32602, "message": "bad", "data": [1]}}, 400, "rejected"),
+        ("answer", {"error": {"code": -32020, "message": "no header can hold it"}}, 400, "rejected"),
         ("answer", {"error": {"code": -32603, "message": "oops"}}, 500, "failed"),
     ],
 )
@@ -155,7 +156,7 @@ def test_a_server_that_cannot_be_used_at_the_start_is_the_harnesss_fault(door, s
 
     trial = door.start()
 
-    cause = "it answered HTTP 401. Check its credential, in `headers` or in the URL"
+    cause = "it answered HTTP 401. Check its credential, in `headers` or `url`"
     assert trial.status == "held"
     assert notices(trial) == [("world_unavailable", f"the MCP server notes failed at the start of the trial: {cause}")]
 
@@ -213,10 +214,10 @@ def test_a_query_goes_to_the_server_and_its_key_nowhere_else(replicas, server):
     door.start()
     move_to(door, replicas[1])
 
-    told = call(door, "answer", {"result": {"content": [], "said": "project-blue key+of/query"}})
+    told = call(door, "answer", {"result": {"content": [], "said": "project-blue key+of/query key of/query"}})
 
     assert {path for path, _, _ in server.seen} == {"/mcp?project=project-blue&apiKey=key+of/query&name=%C3%A9%20b"}
-    assert told["result"]["said"] == door.log()[0].result["said"] == "project-blue [redacted]"
+    assert told["result"]["said"] == door.log()[0].result["said"] == "project-blue [redacted] [redacted]"
     with database.opened() as opened, psycopg.connect(opened.url) as connection:
         [[stored]] = connection.execute("SELECT w::text FROM worlddoor.worlds w WHERE name = %s", [door.world.name])
     assert server.url in stored

@@ -161,26 +161,43 @@ async def test_a_server_that_refuses_initialize_is_called_in_the_stateless_revis
 
 
 @pytest.mark.parametrize(
-    ("result", "what"),
+    ("given", "what"),
     [
-        ({"resultType": "input_required", "inputRequests": {"a": {"method": "roots/list"}}}, "roots/list"),
-        ({"resultType": "input_required", "inputRequests": [1]}, "a result of type input_required"),
-        ({"resultType": "task"}, "a result of type task"),
+        ({"error": {"code": -32021, "message": "the client lacks elicitation"}}, "a server's request for input"),
+        ({"result": {"resultType": "input_required", "requestState": "a"}}, "a result of type input_required"),
+        ({"result": {"resultType": "task"}}, "a result of type task"),
     ],
 )
-async def test_a_stateless_result_that_is_not_complete_is_an_error(connect, server, result, what):
+async def test_a_stateless_answer_that_needs_more_of_the_client_is_an_error(connect, server, given, what):
     server.stateless = True
 
-    answer = await call(await connect(), "answer", result=result)
+    answer = await call(await connect(), "answer", **given)
 
     assert answer == {"error": {"code": -32603, "message": f"worlddoor does not pass {what} on to the agent"}}
 
 
-async def test_a_server_that_speaks_neither_revision_is_reported_by_its_first_answer(connect, server):
+async def test_a_server_that_speaks_neither_revision_is_reported_with_both_answers(connect, server):
     server.stateless, server.status = True, 500
 
-    with pytest.raises(UpstreamError, match="HTTP 400") as raised:
+    with pytest.raises(UpstreamError, match=r"HTTP 400\. At server/discover, it answered HTTP 500") as raised:
         await connect()
 
     assert not raised.value.sent
     assert [body["method"] for _, _, body in server.seen] == ["initialize", "server/discover"]
+
+
+@pytest.mark.parametrize("server", ["json"], indirect=True)
+async def test_an_error_with_an_http_errors_status_is_an_answer_only_if_it_is_about_the_call(connect, server):
+    session = await connect()
+
+    for server.answer_status, code in [(400, -32602), (404, -32601), (400, -32020)]:
+        assert (await call(session, "answer", error={"code": code, "message": "no"}))["error"]["code"] == code
+    for server.answer_status, code in [(500, -32603), (429, -32000), (400, -32000), (404, -32001), (503, -32602)]:
+        with pytest.raises(UpstreamError, match=rf"HTTP {server.answer_status} \(down\)"):
+            await call(session, "answer", error={"code": code, "message": "down"})
+
+
+async def test_a_url_with_a_query_needs_no_path(connect, server):
+    await connect(server.url.removesuffix("/mcp") + "?a=b")
+
+    assert server.seen[0][0] == "/?a=b"

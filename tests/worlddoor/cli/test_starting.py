@@ -88,7 +88,7 @@ def test_each_server_that_fails_is_named_with_its_standard_error_and_nothing_is_
     assert done.stderr.splitlines()[:3] == [
         "error: mcp.json: the MCP server crashing ended as it started, with status 1. Its standard error ends:",
         "error: bad key [redacted]",
-        "error: mcp.json: the MCP server web failed: it answered HTTP 401. Check its credential, in `headers` or in the URL",
+        "error: mcp.json: the MCP server web failed: it answered HTTP 401. Check its credential, in `headers` or `url`",
     ]
     assert list(Path().iterdir()) == [Path("mcp.json")]
 

@@ -5,6 +5,7 @@ import pytest
 from sealing.errors import InputError
 from worlddoor.running import mcp_file
 from worlddoor.running.mcp_file import McpServer
+from worlddoor.running.services import Service
 
 
 @pytest.fixture
@@ -66,6 +67,7 @@ def test_every_problem_is_reported_with_its_key_and_without_its_value(file):
             "old": {"type": "sse", "url": "http://x.test/events"},
             "unset": {"command": "x", "env": {"K": "${NO_SUCH_VARIABLE}"}, "args": "a b"},
             "keyed": {"url": "https://x.test/mcp?key=s3cret#1"},
+            "filed": {"command": "x", "envFile": "${NO_SUCH_VARIABLE}/.env"},
             "empty": 3,
             "fine": {"command": "x"},
         }
@@ -75,7 +77,7 @@ def test_every_problem_is_reported_with_its_key_and_without_its_value(file):
         mcp_file.read(path)
 
     places = [problem.split(": ")[1].removeprefix("mcpServers.") for problem in raised.value.problems]
-    assert places == ["old", "unset.args", "unset.env.K", "keyed.url", "empty"]
+    assert places == ["old", "unset.args", "unset.env.K", "keyed.url", "filed.envFile", "empty"]
     assert "the old SSE transport is not supported" in str(raised.value)
     assert "NO_SUCH_VARIABLE is not set" in str(raised.value)
     assert "s3cret" not in str(raised.value)
@@ -109,3 +111,28 @@ def test_an_env_file_that_cannot_be_read_is_an_error_that_shows_no_value(file, t
 
     assert str(raised.value).endswith("line 3 should be NAME=value" if line else "No such file or directory")
     assert "s3cret" not in str(raised.value)
+
+
+def test_the_env_files_of_servers_that_cannot_be_used_are_known_too(file, tmp_path):
+    path = file(
+        {"a": {"command": "${UNSET}", "envFile": "a.env"}, "b": {"url": 1, "envFile": "b.env"}, "c": {}, "d": 1}
+    )
+
+    assert mcp_file.env_files(path) == [tmp_path / "a.env", tmp_path / "b.env"]
+
+
+def test_a_value_that_is_written_out_is_a_secret_if_it_looks_like_one():
+    env = {"DB_PASS": "secret-1", "SECRET_KEY_BASE": "secret-2", "DATABASE_URL": "postgres://me:secret-3@db/shop"}
+    env |= {"POSTGRES_PASSWORD": "postgres", "KEYBOARD": "dvorak-left", "TOKEN_URL": "https://x.test:1/a@b"}
+    url = f"https://x.test/mcp?project_ref={'p' * 20}&code={'c' * 32}&exaApiKey=secret-4"
+
+    assert sorted(Service(stdio=McpServer("a", env=env)).withheld) == ["secret-1", "secret-2", "secret-3"]
+    assert Service(url).withheld == ["c" * 32, "secret-4"]
+
+
+def test_a_url_from_a_variable_stays_a_secret_without_its_query():
+    url = "https://x.test/s/secret-1/mcp?id=secret+2"
+
+    withheld = Service(url, variables={"MCP_URL": url}).withheld
+
+    assert withheld == [url, "https://x.test/s/secret-1/mcp", "id=secret+2", "id=secret 2"]

@@ -114,6 +114,10 @@ def test_a_call_that_is_still_open_at_the_end_is_a_problem(server, post, monkeyp
             "ended as it started, with status 1. Its standard error ends:\nno key",
         ),
         (["sh", "-c", f"read line; echo '{REFUSAL}'"], 'refused `initialize`: {"code": 1}, with status 0'),
+        (
+            ["sh", "-c", f"read line; echo '{REFUSAL}'; read line; echo '{REFUSAL.replace('1', '2')}'; read line"],
+            'refused `initialize`: {"code": 1}, and `server/discover`: {"code": 2}',
+        ),
         (["sleep", "600"], "did not answer `initialize` within 0 s"),
     ],
 )
