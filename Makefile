@@ -30,7 +30,7 @@ integration: .venv/tools .venv-recipes/installed tests/node_modules $(GITEA) .ve
 SLICE := tests/sealing tests/door/messages tests/worlddoor/openapi/test_parsing.py \
 	tests/worlddoor/report/test_terminal.py tests/worlddoor/cli/test_contracts.py tests/worlddoor/functions \
 	tests/proxy/inbound/test_limits.py tests/proxy/upstream tests/proxy/control/test_control.py \
-	tests/proxy/pipeline/test_links.py tests/proxy/pipeline/test_rows.py \
+	tests/proxy/pipeline/test_links.py tests/proxy/pipeline/test_rows.py tests/worlddoor/running/test_mcp_file.py \
 	tests/end_to_end/test_returns.py::test_the_careless_agent_refunds_twice_and_the_checks_fail_it
 SLICE_NEEDS := --compile-bytecode --editable . hypothesis jsonschema pytest pytest-xdist
 
