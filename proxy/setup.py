@@ -127,8 +127,7 @@ class Setup:
         if strangers := [unknown("service", name, declared) for name in services if name not in declared]:
             raise InputError(*strangers)
         own = {name: self._server(name, given.get("url"), given.get("headers", {})) for name, given in services.items()}
-        queries = ((given.get("url") or "").partition("?")[2] for given in services.values())
-        hidden = [*hidden, *(key for query in queries for key in credentials.in_query(query))]
+        hidden = [*hidden, *(key for given in services.values() for key in credentials.in_query(given.get("url")))]
         locked = self.vault.lock({str(number): text for number, text in enumerate(hidden)}) if hidden else None
         copies = self.manifest.own_copies(url, operations) if self.manifest else {}
         main = self._server(None, None if self.manifest else url, headers)
@@ -144,10 +143,10 @@ class Setup:
         try:
             check_headers(headers)
             stored = {"headers": self.vault.lock(dict(headers))} if headers else {}
-            if url is not None and self.contract.is_mcp(service):
-                url, query = split_query(url)
-                stored |= {"query": self.vault.lock({"query": query})} if query else {}
             if url is not None:
+                url, query = split_query(url) if self.contract.is_mcp(service) else (url, "")
+                if query:
+                    stored["query"] = self.vault.lock({"query": query})
                 Address.parse(url)
                 if problem := self.manifest and self.manifest.unsafe(url):
                     raise InputError(problem)

@@ -37,8 +37,10 @@ def find(headers: Headers, arguments: Mapping[str, Any]) -> list[str]:
     return found
 
 
-def in_query(query: str) -> list[str]:
-    """Others, such as a project's id, are in ordinary calls too. A `+` may be read as itself or as a space."""
+def in_query(url: str | None) -> list[str]:
+    """The values in a URL's query that look like keys. The others, such as a project's id, are in ordinary calls."""
+    query = (url or "").partition("?")[2]
+    # A server may read a `+` as itself or as a space.
     pairs = dict.fromkeys([*parse_qsl(query), *parse_qsl(query.replace("+", "%2B"))])
     return [value for name, value in pairs if _SECRET_PARAMETER.search(name) or _SECRET_VALUE.match(value)]
 

@@ -8,6 +8,7 @@ from door.tokens import TOKEN_PREFIX
 
 Headers = Sequence[tuple[bytes, bytes]]
 
+NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 ACTOR = b"x-worlddoor-actor"
 CALLER = b"x-worlddoor-caller"
 REFUSAL = b"x-worlddoor-refusal"

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from door import __version__
+from door.messages import headers
 from door.messages.headers import Headers
 
 Message = dict[str, Any]
@@ -27,7 +28,6 @@ INITIALIZE: Message = {"protocolVersion": INITIALIZE_VERSIONS[-1], "capabilities
 STATELESS: Message = {"_meta": {VERSION_KEY: STATELESS_VERSION, CAPABILITIES_KEY: {}, CLIENT_KEY: _CLIENT}}
 """Each request of the stateless revision has this among its `params`."""
 
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _PLAIN_VALUE = re.compile(r"(?! |=\?base64\?)[ -~]*(?<! )")
 
 
@@ -70,7 +70,7 @@ def _marked(schema: Any, value: Any) -> Iterator[tuple[str, str]]:
         case {"properties": dict(properties)}, dict():
             for key in properties.keys() & value.keys():
                 yield from _marked(properties[key], value[key])
-        case {"x-mcp-header": str(name)}, str() | int() | float() if _HEADER_NAME.fullmatch(name):
+        case {"x-mcp-header": str(name)}, str() | int() | float() if headers.NAME.fullmatch(name):
             yield f"mcp-param-{name.lower()}", value if isinstance(value, str) else str(value).lower()
 
 

@@ -8,6 +8,7 @@ from string import punctuation
 from typing import Self
 from urllib.parse import quote, urlsplit
 
+from door.messages.headers import NAME
 from door.routing import paths
 
 
@@ -55,7 +56,7 @@ def split_query(url: str) -> tuple[str, str]:
 def check_headers(headers: Mapping[str, str]) -> None:
     """Check the headers that are sent to a world with each call. Raises ValueError, which never shows a value."""
     for name, value in headers.items():
-        if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
+        if not NAME.fullmatch(name):
             raise ValueError("a header's name is one word, as in `Authorization: Bearer ...`")
         if name.lower() in ("content-length", "transfer-encoding") or name.lower().startswith("x-worlddoor-"):
             raise ValueError(f"the header {name} is the door's own to set")

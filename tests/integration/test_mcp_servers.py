@@ -331,6 +331,7 @@ def test_a_stateless_server_gets_its_key_from_an_env_file_or_a_query_and_no_one_
         result = project.run("--isolate")["saves"]
 
     assert (result["verdict"], result["enforcement"]) == ("passed", "isolated")
+    assert result["boundaries"]["world_unreachable"]
     assert result["told"][:3] == [[False, f"{region}, with [redacted]"] for region in regions]
     assert result["told"][3:] == [
         [-32603, f"worlddoor does not pass {what} on to the agent"]

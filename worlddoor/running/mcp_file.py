@@ -22,6 +22,7 @@ from sealing.errors import InputError
 _TABLES = ("mcpServers", "servers")
 _URL_KEYS = ("url", "serverUrl", "httpUrl")
 _HTTP_TYPES = ("http", "streamablehttp")
+_SSE_URL = re.compile(r"[^?]*/sse/*(?:\?|$)")
 # An editor keeps the file in one of these, and runs the servers in the project's folder above it.
 _EDITOR_FOLDERS = (".cursor", ".vscode", ".gemini", ".roo")
 # An unclosed string or comment is taken to the end, so that no text is scanned twice.
@@ -44,8 +45,8 @@ class McpServer:
     cwd: Path | None = None
     url: str | None = field(default=None, repr=False)
     headers: dict[str, str] = field(default_factory=dict, repr=False)
-    secrets: tuple[str, ...] = field(default=(), repr=False)
-    """The values that came from `${NAME}`."""
+    variables: dict[str, str] = field(default_factory=dict, repr=False)
+    """What it read with `${NAME}`, and so may be a secret."""
 
 
 def read(
@@ -70,11 +71,10 @@ def names(path: Path) -> dict[str, str]:
 
 
 def env_files(path: Path) -> list[Path]:
-    """Also those of servers that the run does not use."""
-    entries = (entry for entry in _entries(path)[1].values() if isinstance(entry, dict))
-    return [
-        *filter(None, (_EntryReader(entry, _project_folder(path), os.environ).path("envFile") for entry in entries))
-    ]
+    """Each enabled server's `envFile`, whether or not the run uses that server."""
+    folder, entries = _project_folder(path), _entries(path)[1].values()
+    readers = (_EntryReader(entry, folder, os.environ) for entry in entries if isinstance(entry, dict))
+    return [file for reader in readers if (file := reader.path("envFile"))]
 
 
 def _entries(path: Path) -> tuple[str, dict[str, Any]]:
@@ -121,16 +121,14 @@ class _EntryReader:
 
     def __init__(self, entry: Any, folder: Path, environ: Mapping[str, str]) -> None:
         self._entry, self._folder, self._environ = entry, folder, environ
-        self._secrets: list[str] = []
+        self._variables: dict[str, str] = {}
         self.problems: list[documents.Problem] = []
 
     def server(self, name: str) -> McpServer:
         entry = self._entry if isinstance(self._entry, dict) else {}
         kind = re.sub("[-_]", "", str(entry.get("type") or entry.get("transport") or "")).lower()
         url_key = next((key for key in _URL_KEYS if entry.get(key)), None)
-        if kind == "sse" or (
-            url_key and not kind and str(entry[url_key]).partition("?")[0].rstrip("/").endswith("/sse")
-        ):
+        if kind == "sse" or (url_key and not kind and _SSE_URL.match(str(entry[url_key]))):
             cure = 'Give the server\'s Streamable HTTP URL, which often ends in /mcp, with "type": "http".'
             self.problems.append(("", f"the old SSE transport is not supported. {cure}"))
         elif kind not in ("", "stdio", *_HTTP_TYPES):
@@ -161,10 +159,10 @@ class _EntryReader:
         if any("=" in key or not key.isprintable() or not key for key in env):
             self.problems.append((".env", "has a key that cannot be the name of a variable"))
         if (env_file := self.path("envFile")) and ".envFile" not in dict(self.problems):
-            env = self._variables_in(env_file) | env
-        return McpServer(name, command, env, cwd, secrets=tuple(self._secrets))
+            env = self._read_env_file(env_file) | env
+        return McpServer(name, command, env, cwd, variables=self._variables)
 
-    def _variables_in(self, path: Path) -> dict[str, str]:
+    def _read_env_file(self, path: Path) -> dict[str, str]:
         from dotenv.parser import parse_stream  # only here, since a run waits for every import
 
         try:
@@ -196,7 +194,7 @@ class _EntryReader:
             check_headers(headers)
         except ValueError as error:
             self.problems.append((".headers", str(error)))
-        return McpServer(name, url=url, headers=headers, secrets=tuple(self._secrets))
+        return McpServer(name, url=url, headers=headers, variables=self._variables)
 
     def _table(self, key: str) -> dict[str, str]:
         if not isinstance(table := self._entry.get(key) or {}, dict):
@@ -220,7 +218,7 @@ class _EntryReader:
             self.problems.append((place, f"only an editor can ask for {found[0]}. Write ${{NAME}}, and set NAME."))
         elif value := self._environ.get(name):
             if name not in _NO_SECRETS:
-                self._secrets.append(value)
+                self._variables[name] = value
             return value
         elif value is None and default is None:
             self.problems.append((place, f"the environment variable {name} is not set. Set it, or disable the server."))

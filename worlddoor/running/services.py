@@ -9,7 +9,6 @@ from pathlib import Path
 from urllib.parse import unquote_plus
 
 from door.messages import credentials
-from sealing.config import documents
 from sealing.config.addresses import Address
 from sealing.config.contract import Contract
 from sealing.config.settings import HOOK_SECONDS
@@ -61,7 +60,7 @@ class Service:
 
     @property
     def query_secrets(self) -> list[str]:
-        return credentials.in_query((self.url or "").partition("?")[2])
+        return credentials.in_query(self.url)
 
     @property
     def secrets(self) -> list[str]:
@@ -103,17 +102,15 @@ def bind_mcp_file(services: Mapping[str | None, Service], path: Path, contract: 
     """Each MCP service that has no `url` or `command` of its own gets the file's server of that name."""
     bound = dict(services)
     wanted = [name for name in contract.services if contract.is_mcp(name) and not bound.get(name, Service()).is_given]
-    named = variables.referenced(documents.read_text(path))
     for name, server in mcp_file.read(path, wanted, {**os.environ, FOLDER_VARIABLE: _OWN_FOLDER}).items():
         place = f"{path}: {server.name}"
         service = bound.get(name) or Service(table=place)
-        read = {variable: value for variable, value in named.items() if value in server.secrets}
         bound[name] = replace(
             service,
             url=server.url,
             stdio=server if server.command else None,
             headers={**server.headers, **service.headers},
-            variables={**read, **service.variables},
+            variables={**server.variables, **service.variables},
             places={"url": f"{place}.url", "command": f"{place}.command"},
         )
     return bound

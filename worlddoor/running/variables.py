@@ -47,11 +47,6 @@ class Variables:
         return self.read.get(name) if default is None else self.read.get(name) or default
 
 
-def referenced(text: str) -> dict[str, str]:
-    """The variables that a text names, also as an editor's `${env:NAME}`, and that are set."""
-    return {name: os.environ[name] for name in re.findall(r"\$\{(?:env:)?(\w+)", text) if name in os.environ}
-
-
 def secrets(variables: Mapping[str, str]) -> dict[str, str]:
     """All but the common ones and paths, which would blank out ordinary text."""
     return {name: value for name, value in variables.items() if name not in COMMON and not _is_path(value)}

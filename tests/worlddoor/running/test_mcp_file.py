@@ -35,10 +35,11 @@ def test_commands_and_urls_are_read_with_their_variables(file, tmp_path, monkeyp
 
     servers = mcp_file.read(path)
 
+    read = {"KEY": "s3cret"}
     assert servers == {
-        "files": McpServer("files", ["npx", "-y", "8", "ro"], {"K": "s3cret"}, tmp_path, secrets=("s3cret",)),
+        "files": McpServer("files", ["npx", "-y", "8", "ro"], {"K": "s3cret"}, tmp_path, variables=read),
         "line": McpServer("line", ["uvx", "my server"], cwd=tmp_path / "sub"),
-        "web": McpServer("web", url="https://x.test/mcp/?a=b", headers={"A": "Bearer s3cret"}, secrets=("s3cret",)),
+        "web": McpServer("web", url="https://x.test/mcp/?a=b", headers={"A": "Bearer s3cret"}, variables=read),
     }
     assert "s3cret" not in repr(servers)
 
@@ -65,6 +66,7 @@ def test_every_problem_is_reported_with_its_key_and_without_its_value(file):
     path = file(
         {
             "old": {"type": "sse", "url": "http://x.test/events"},
+            "guessed": {"url": "http://x.test/sse/?key=s3cret"},
             "unset": {"command": "x", "env": {"K": "${NO_SUCH_VARIABLE}"}, "args": "a b"},
             "keyed": {"url": "https://x.test/mcp?key=s3cret#1"},
             "filed": {"command": "x", "envFile": "${NO_SUCH_VARIABLE}/.env"},
@@ -77,7 +79,7 @@ def test_every_problem_is_reported_with_its_key_and_without_its_value(file):
         mcp_file.read(path)
 
     places = [problem.split(": ")[1].removeprefix("mcpServers.") for problem in raised.value.problems]
-    assert places == ["old", "unset.args", "unset.env.K", "keyed.url", "filed.envFile", "empty"]
+    assert places == ["old", "guessed", "unset.args", "unset.env.K", "keyed.url", "filed.envFile", "empty"]
     assert "the old SSE transport is not supported" in str(raised.value)
     assert "NO_SUCH_VARIABLE is not set" in str(raised.value)
     assert "s3cret" not in str(raised.value)

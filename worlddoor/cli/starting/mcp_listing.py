@@ -32,12 +32,12 @@ def list_tools(path: Path) -> tuple[dict[str, Tools], Redactor]:
             raise InputError(f"{path}: has no server that is enabled")
         redactor = Redactor().plus(value for s in servers.values() for value in _secrets_of(s))
         # As in a trial, one server's secret is not in another's environment.
-        secrets = {value for server in servers.values() for value in server.secrets}
+        secrets = {value for server in servers.values() for value in server.variables.values()}
         lists = {
             service: threads.submit(
                 _tools_of,
                 server,
-                _without(env, secrets - set(server.secrets)),
+                _without(env, secrets - set(server.variables.values())),
                 Path(scratch, f"{number}.sock"),
                 limits,
                 cancelled,
@@ -55,7 +55,8 @@ def list_tools(path: Path) -> tuple[dict[str, Tools], Redactor]:
 
 
 def _secrets_of(server: McpServer) -> list[str]:
-    return [*server.secrets, *Service(server.url, stdio=server, headers=server.headers).secrets]
+    service = Service(server.url, stdio=server, headers=server.headers, variables=server.variables)
+    return [*server.variables.values(), *service.secrets]
 
 
 def _without(env: dict[str, str], secrets: set[str]) -> dict[str, str]:
